@@ -1,0 +1,44 @@
+"""Live phase classification and transition detection for HOOMD-blue and LAMMPS."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from insitu.version import __version__
+
+if TYPE_CHECKING:
+    from insitu.errors import FrameError, InputError
+    from insitu.frame import Frame
+    from insitu.series import Transition, TransitionDetector, response_functions
+    from insitu.trajectories import read
+
+# Names load on first use: `import insitu` and `insitu --help` must not wait for Numba or pandas.
+_HOMES = {
+    "Frame": "frame",
+    "FrameError": "errors",
+    "InputError": "errors",
+    "Transition": "series",
+    "TransitionDetector": "series",
+    "read": "trajectories",
+    "response_functions": "series",
+}
+
+__all__ = [
+    "Frame",
+    "FrameError",
+    "InputError",
+    "Transition",
+    "TransitionDetector",
+    "__version__",
+    "read",
+    "response_functions",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'insitu' has no attribute {name!r}")
+    return getattr(import_module(f"insitu.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,34 @@
+"""The errors that users are meant to read."""
+
+from collections.abc import Iterable
+from importlib import import_module
+from types import ModuleType
+
+_MOST_LISTED = 12
+
+
+class InputError(ValueError):
+    """A setting or a file that cannot be used. The message names the cause."""
+
+
+class FrameError(InputError):
+    """One frame that cannot be analysed. A live run logs it and goes on."""
+
+
+def listing(items: Iterable[object]) -> str:
+    """Join items for a message, shortening a long list."""
+    texts = [str(item) for item in items]
+    hidden = len(texts) - _MOST_LISTED
+    return ", ".join(texts[:_MOST_LISTED]) + (f" and {hidden} more" if hidden > 0 else "")
+
+
+def require(module: str, *, extra: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return import_module(module)
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(
+            f"this needs {error.name}, which comes with insitu's '{extra}' extra: "
+            f'run `pip install ".[{extra}]"` in the insitu checkout',
+            name=error.name,
+        ) from error

@@ -1,0 +1,65 @@
+"""Settings that users type: checked before any work starts, with the key and the cause named."""
+
+import tomllib
+from collections.abc import Mapping
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+
+from insitu.errors import InputError
+
+MAX_SETTINGS_BYTES = 1 << 20
+
+
+class Settings(BaseModel):
+    """Base of every settings class: immutable, finite, and strict about its keys."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, extra="forbid", defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_unknown_keys(cls, values: Any) -> Any:
+        if not isinstance(values, Mapping):
+            return values
+        known = list(cls.model_fields)
+        lowered = {str(key).lower(): value for key, value in values.items()}
+        if len(lowered) < len(values):
+            raise ValueError("a key is given twice, in different letter case")
+        for key in lowered:
+            if key not in known:
+                guess = "".join(f" (is it '{k}'?)" for k in get_close_matches(key, known, n=1))
+                raise ValueError(f"unknown key '{key}'{guess}; valid keys: {', '.join(known)}")
+        return lowered
+
+    @classmethod
+    def checked(cls, values: Mapping[str, Any], source: object = "settings") -> Self:
+        """Build the settings, or raise an `InputError` that lists what is wrong with them."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            problems = "; ".join(_explain(problem) for problem in error.errors())
+            raise InputError(f"{source}: {problems}") from None
+
+
+def _explain(problem: Mapping[str, Any]) -> str:
+    key = ".".join(str(part) for part in problem["loc"])
+    cause = problem["msg"].removeprefix("Value error, ")
+    if problem["type"] not in ("missing", "value_error"):
+        cause += f", not {problem['input']!r:.80}"
+    return f"{key}: {cause}" if key else cause
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    """Read a settings file."""
+    try:
+        if path.stat().st_size > MAX_SETTINGS_BYTES:
+            raise InputError(f"{path} is larger than the 1 MiB limit for a settings file")
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}") from None
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
