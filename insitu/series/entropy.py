@@ -1,0 +1,45 @@
+"""The pair entropy of a mixture."""
+
+from collections.abc import Mapping
+from itertools import product
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from insitu.errors import InputError, listing
+from insitu.series.checks import finite_array, finite_number
+
+
+def pair_entropy(
+    r: ArrayLike, g_by_pair: Mapping[tuple[str, str], ArrayLike], densities: Mapping[str, float]
+) -> float:
+    """Return the pair entropy per particle, in units of k.
+
+        s2 = -(1 / 2ρ) Σ_ab ρ_a ρ_b ∫ (g_ab ln g_ab - g_ab + 1) 4π r² dr
+
+    Args:
+        r: the centres of the bins. Below the first bin g is taken as 0, and beyond the last as 1.
+        g_by_pair: the partial g(r) of each pair of species, such as ("W", "A"), in either order.
+        densities: the number density of each species. One at zero density needs no g(r).
+    """
+    centres = finite_array("r", r)
+    if centres.ndim != 1 or len(centres) < 2 or centres[0] < 0 or (np.diff(centres) <= 0).any():
+        raise InputError("r must be at least two bin centres, not negative and increasing")
+    present = {a: rho for a, rho in densities.items() if finite_number(f"the density of {a}", rho)}
+    if not present or min(present.values()) < 0:
+        raise InputError(f"densities must not be negative or all zero, but are {dict(densities)}")
+
+    padded = np.pad(centres, 1, mode="reflect", reflect_type="odd")
+    edges = np.maximum((padded[1:] + padded[:-1]) / 2, 0)
+    spheres = 4 / 3 * np.pi * edges**3
+    total = 0.0
+    for a, b in product(present, repeat=2):
+        values = g_by_pair.get((a, b), g_by_pair.get((b, a)))
+        if values is None:
+            raise InputError(f"there is no g(r) for {(a, b)}, only for {listing(g_by_pair)}")
+        g = finite_array(f"g(r) of {(a, b)}", values)
+        if g.shape != centres.shape or (g < 0).any():
+            raise InputError(f"g(r) of {(a, b)} must be {len(centres)} values, none negative")
+        integrand = g * np.log(np.where(g > 0, g, 1)) - g + 1
+        total += present[a] * present[b] * (spheres[0] + integrand @ np.diff(spheres))
+    return float(-total / (2 * sum(present.values())))

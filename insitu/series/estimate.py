@@ -1,0 +1,60 @@
+"""`Estimate`: a number with its uncertainty, or the reason why there is none."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+from insitu.series.checks import reading_record
+
+CONFIDENCE = 0.95
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A value, its standard error and its 95% interval. Where `reason` is set, all are NaN."""
+
+    value: float = math.nan
+    error: float = math.nan
+    interval: tuple[float, float] = (math.nan, math.nan)
+    reason: str | None = None
+
+    @classmethod
+    def unavailable(cls, reason: str) -> Self:
+        """Return an estimate that holds only the reason why there is no number."""
+        return cls(reason=reason)
+
+    @property
+    def available(self) -> bool:
+        """Whether there is a number."""
+        return self.reason is None
+
+    def __str__(self) -> str:
+        if not self.available:
+            return f"not available: {self.reason}"
+        if self.error == 0 or self.value == 0:
+            return f"{self.value:g} ± {self.error:.2g}"
+        digits = 2 + math.floor(math.log10(abs(self.value))) - math.floor(math.log10(self.error))
+        return f"{self.value:.{max(digits, 1)}g} ± {self.error:.2g}"
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return plain JSON data, which holds no NaN."""
+        if not self.available:
+            return {"reason": self.reason}
+        return {"value": self.value, "error": self.error, "interval": list(self.interval)}
+
+    @classmethod
+    def from_dict(cls, record: Mapping[str, Any]) -> Self:
+        """Invert `to_dict`."""
+        with reading_record("an estimate"):
+            if "reason" in record:
+                return cls.unavailable(record["reason"])
+            low, high = map(float, record["interval"])
+            return cls(float(record["value"]), float(record["error"]), (low, high))
+
+
+def student_quantile(degrees_of_freedom: Any) -> Any:
+    """Return the half-width, in standard errors, of a 95% interval from Student's t."""
+    from scipy.special import stdtrit
+
+    return stdtrit(degrees_of_freedom, (1 + CONFIDENCE) / 2)

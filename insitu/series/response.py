@@ -1,0 +1,257 @@
+"""Response functions from the fluctuations of energy and volume."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from insitu.errors import InputError
+from insitu.series.blocks import (
+    MEANS,
+    SECOND_MOMENTS,
+    VARIANCES,
+    BlockMoments,
+    moments_about,
+    products,
+)
+from insitu.series.checks import Array, finite_array, finite_number, positive_number, reading_record
+from insitu.series.estimate import Estimate
+from insitu.series.jackknife import jackknife
+from insitu.series.stationarity import equilibration_point, inefficiency, unsteadiness
+
+FEWEST_SAMPLES = 40
+FEWEST_INDEPENDENT = 22
+BATCH_LENGTH = 5  # in correlation times
+FEWEST_BATCHES, MOST_BATCHES = 8, 20
+LARGEST_RELATIVE_ERROR = 0.6  # of a variance: beyond it, one excursion makes most of the number
+ROUNDING = 1e-13  # relative fluctuations below this are no fluctuations
+LEAST_UNEXPLAINED = 1e-9  # share of var(H) that must be independent of V for there to be a C_V
+
+_QUANTITIES = ("cp", "cv", "kappa_t", "alpha_p", "volume", "enthalpy")
+_VARIANCE_LIKE = ("cp", "cv", "kappa_t")
+_COUNTS = ("n_samples", "n_discarded", "n_effective")
+_NO_PRESSURE = "it needs a run at constant pressure"
+
+
+@dataclass(frozen=True)
+class Response:
+    """What the fluctuations say, in the units of the input.
+
+    Attributes:
+        cp, cv: the heat capacities per molecule, in energy / temperature.
+        kappa_t: the isothermal compressibility, in 1 / pressure.
+        alpha_p: the thermal expansion coefficient, in 1 / temperature.
+        volume, enthalpy: the means per molecule.
+        n_samples: the samples used.
+        n_discarded: the samples before them, discarded as equilibration.
+        n_effective: how many independent samples the used ones are worth.
+    """
+
+    cp: Estimate
+    cv: Estimate
+    kappa_t: Estimate
+    alpha_p: Estimate
+    volume: Estimate
+    enthalpy: Estimate
+    n_samples: int = 0
+    n_discarded: int = 0
+    n_effective: float = 0.0
+
+    @classmethod
+    def unavailable(cls, reason: str) -> Self:
+        """Return a response in which every quantity is not available, for this reason."""
+        missing = Estimate.unavailable(reason)
+        return cls(missing, missing, missing, missing, missing, missing)
+
+    @property
+    def estimates(self) -> dict[str, Estimate]:
+        """The six quantities by name."""
+        return {name: getattr(self, name) for name in _QUANTITIES}
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return plain JSON data."""
+        estimates = {name: estimate.to_dict() for name, estimate in self.estimates.items()}
+        return estimates | {name: getattr(self, name) for name in _COUNTS}
+
+    @classmethod
+    def from_dict(cls, record: Mapping[str, Any]) -> Self:
+        """Invert `to_dict`."""
+        with reading_record("a response"):
+            estimates = {name: Estimate.from_dict(record[name]) for name in _QUANTITIES}
+            return cls(**estimates, **{name: record[name] for name in _COUNTS})
+
+
+class Fluctuations:
+    """Collects energy and volume in bounded memory, and gives response functions at any time.
+
+    With H = E + P V, where E includes the kinetic energy and P is the set pressure:
+
+        C_P = var(H) / (N k T²)        κ_T = var(V) / (k T <V>)
+        α_P = cov(V, H) / (k T² <V>)   C_V = C_P - T <V> α_P² / (N κ_T)
+
+    At constant volume there is only C_V = var(E) / (N k T²).
+
+    Args:
+        temperature: the set temperature.
+        pressure: the set pressure, or None for a run at constant volume.
+        n_molecules: N.
+        boltzmann: k, in energy / temperature.
+        pv_to_energy: the energy of one unit of pressure times one unit of volume.
+    """
+
+    def __init__(
+        self,
+        *,
+        temperature: float,
+        pressure: float | None,
+        n_molecules: int,
+        boltzmann: float = 1.0,
+        pv_to_energy: float = 1.0,
+    ) -> None:
+        self.temperature = positive_number("temperature", temperature)
+        self.pressure = None if pressure is None else finite_number("pressure", pressure)
+        self.n_molecules = positive_number("n_molecules", n_molecules)
+        self.boltzmann = positive_number("boltzmann", boltzmann)
+        self.pv_to_energy = positive_number("pv_to_energy", pv_to_energy)
+        self._work_per_volume = (self.pressure or 0.0) * self.pv_to_energy
+        self._moments = BlockMoments()
+
+    def __len__(self) -> int:
+        return len(self._moments)
+
+    def add(self, energy: float, volume: float) -> None:
+        """Take the total energy and volume at one time. A refused sample changes nothing."""
+        energy, volume = finite_number("energy", energy), positive_number("volume", volume)
+        self._moments.add(energy + self._work_per_volume * volume, volume)
+
+    def extend(self, energies: ArrayLike, volumes: ArrayLike) -> None:
+        """Take many samples, as `add` would one by one. A fixed volume may be a single number."""
+        energy, volume = finite_array("energy", energies), finite_array("volume", volumes)
+        if energy.ndim != 1 or volume.shape not in (energy.shape, ()):
+            raise InputError(
+                "energy and volume must be series of the same length, "
+                f"not of shapes {energy.shape} and {volume.shape}"
+            )
+        positive_number("volume", volume.min(initial=1.0))
+        enthalpy = energy + self._work_per_volume * volume
+        self._moments.extend(np.array(np.broadcast_arrays(enthalpy, volume)))
+
+    def response(self) -> Response:
+        """Return the response functions of the equilibrated part of the samples so far."""
+        if len(self) < FEWEST_SAMPLES:
+            reason = f"too few samples ({len(self)} of at least {FEWEST_SAMPLES})"
+            return replace(Response.unavailable(reason), n_samples=len(self))
+        blocks, length = self._moments.blocks, self._moments.block_length
+        start = equilibration_point(blocks[: len(self._names)])
+        return replace(
+            self._analyse(blocks[:, start:]),
+            n_samples=(blocks.shape[1] - start) * length,
+            n_discarded=start * length,
+        )
+
+    @property
+    def _names(self) -> tuple[str, ...]:
+        """The series that should fluctuate."""
+        return ("energy",) if self.pressure is None else ("enthalpy", "volume")
+
+    def _analyse(self, blocks: Array) -> Response:
+        centre = blocks[MEANS].mean(axis=1)
+        points = moments_about(blocks, centre)
+        variances = points[VARIANCES].mean(axis=1)
+        if reason := self._wrong_ensemble(variances > (ROUNDING * centre) ** 2):
+            return Response.unavailable(reason)
+
+        n_series, n_blocks = len(self._names), blocks.shape[1]
+        levels = points[MEANS][:n_series] / np.sqrt(variances[:n_series, None])
+        squares = points[VARIANCES][:n_series] / variances[:n_series, None]
+        if fault := unsteadiness(np.concatenate([levels, np.sqrt(squares)])):
+            names = [*self._names, *(f"spread of the {name}" for name in self._names)]
+            return Response.unavailable(f"not in equilibrium: the {names[fault[0]]} {fault[1]}")
+
+        # An oscillation averages out of the mean long before it does out of the variance.
+        g = inefficiency(np.concatenate([levels, squares]))
+        variance_of_mean = (g[:n_series] * levels.var(axis=1)).max() / n_blocks
+        n_effective = 1 / max(float(variance_of_mean), 1 / (n_blocks * self._moments.block_length))
+        n_stretches = n_blocks / float(g.max())
+        if (fewest := min(n_effective, n_stretches)) < FEWEST_INDEPENDENT:
+            reason = (
+                f"too few independent samples ({math.floor(fewest)} of at least "
+                f"{FEWEST_INDEPENDENT}): the run is too short, or not yet in equilibrium"
+            )
+            return replace(Response.unavailable(reason), n_effective=fewest)
+        n_batches = min(max(int(n_stretches / BATCH_LENGTH), FEWEST_BATCHES), MOST_BATCHES)
+        return replace(self._estimate(points, centre, n_batches), n_effective=n_effective)
+
+    def _wrong_ensemble(self, fluctuates: np.ndarray) -> str | None:
+        energy_fluctuates, volume_fluctuates = fluctuates
+        if self.pressure is None and volume_fluctuates:
+            return "the volume changes, but no pressure was given"
+        if self.pressure is not None and not volume_fluctuates:
+            return "the volume is constant, so this is not a run at constant pressure"
+        if not energy_fluctuates:
+            return f"the {self._names[0]} is constant, so this is not a run at constant temperature"
+        return None
+
+    def _estimate(self, points: Array, centre: Array, n_batches: int) -> Response:
+        names = ("cv", "volume") if self.pressure is None else _QUANTITIES
+
+        def statistics(means: Array) -> Array:
+            quantities = self._quantities(means, centre)
+            return np.array([quantities[name] for name in names])
+
+        logarithmic = np.array([name in _VARIANCE_LIKE for name in names])
+        with np.errstate(all="ignore"):  # what is not finite is refused below
+            found = dict(
+                zip(names, jackknife(statistics, points, n_batches, logarithmic), strict=True)
+            )
+        for name in ("cv",) if self.pressure is None else ("cp", "kappa_t"):
+            if not found[name].error < LARGEST_RELATIVE_ERROR * found[name].value:
+                return Response.unavailable("one excursion dominates the fluctuations")
+        if not found["cv"].value > LEAST_UNEXPLAINED * found.get("cp", found["cv"]).value:
+            found["cv"] = Estimate.unavailable("the energy follows the volume exactly")
+        estimates: dict[str, Any] = Response.unavailable(_NO_PRESSURE).estimates | found
+        return Response(**estimates)
+
+    def _quantities(self, means: Array, centre: Array) -> dict[str, Array]:
+        """Apply the formulas to columns of moments about `centre`."""
+        enthalpy, volume = means[MEANS] + centre[:, None]
+        var_h, var_v, covariance = means[SECOND_MOMENTS] - products(means[MEANS])
+        kt = self.boltzmann * self.temperature
+        to_heat_capacity = 1 / (self.n_molecules * kt * self.temperature)
+        from_volume = 0 if self.pressure is None else covariance**2 / var_v
+        return {
+            "cp": var_h * to_heat_capacity,
+            "cv": (var_h - from_volume) * to_heat_capacity,
+            "kappa_t": var_v * self.pv_to_energy / (kt * volume),
+            "alpha_p": covariance / (kt * self.temperature * volume),
+            "volume": volume / self.n_molecules,
+            "enthalpy": enthalpy / self.n_molecules,
+        }
+
+
+def response_functions(
+    energy: ArrayLike,
+    volume: ArrayLike,
+    *,
+    temperature: float,
+    pressure: float | None,
+    n_molecules: int,
+    boltzmann: float = 1.0,
+    pv_to_energy: float = 1.0,
+) -> Response:
+    """Return the response functions of evenly spaced total energies and volumes.
+
+    `Fluctuations` has the formulas and the meaning of the settings.
+    """
+    fluctuations = Fluctuations(
+        temperature=temperature,
+        pressure=pressure,
+        n_molecules=n_molecules,
+        boltzmann=boltzmann,
+        pv_to_energy=pv_to_energy,
+    )
+    fluctuations.extend(energy, volume)
+    return fluctuations.response()

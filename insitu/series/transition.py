@@ -1,0 +1,48 @@
+"""`Transition`: the description of one change of phase."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields
+from typing import Any, Self
+
+from insitu.series.checks import reading_record
+
+UNKNOWN = "unknown"  # the population of particles that fit no phase
+OTHER = "other"  # the particles that the populations leave out
+
+
+@dataclass(frozen=True)
+class Transition:
+    """A change of phase.
+
+    Attributes:
+        onset_step: the first sample that had left the old level.
+        detected_step: the sample that raised the alarm. It identifies the event.
+        from_phase: the phase that lost most.
+        to_phase: the phase that gained most.
+        size: the fraction of all particles that changed phase.
+        abrupt: whether most of the change took three sampling intervals or fewer.
+    """
+
+    onset_step: int
+    detected_step: int
+    from_phase: str
+    to_phase: str
+    size: float
+    abrupt: bool
+
+    def __str__(self) -> str:
+        return (
+            f"{self.from_phase} -> {self.to_phase}: {'abrupt' if self.abrupt else 'gradual'}, "
+            f"{self.size:.0%} of the particles, from step {self.onset_step:,} "
+            f"(detected at {self.detected_step:,})"
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return plain JSON data."""
+        return asdict(self)
+
+    @classmethod
+    def from_dict(cls, record: Mapping[str, Any]) -> Self:
+        """Invert `to_dict`. Other keys are ignored."""
+        with reading_record("a transition"):
+            return cls(**{field.name: record[field.name] for field in fields(cls)})
