@@ -1,0 +1,116 @@
+"""`System`: the molecules and every parameter of their model, in reduced units."""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field, PositiveFloat, field_validator, model_validator
+
+from insitu.errors import listing
+from insitu.settings import Settings
+
+WATER, HYDROXYL, TAIL, BODY = "CSW_W", "CSW_A", "CSW_tail", "CSW_body"
+BEAD_TYPES = {WATER: 1, HYDROXYL: 2, TAIL: 3}
+
+_WATER_TIMESTEP = 0.01
+_MIXTURE_TIMESTEP = 0.008
+
+
+class Alcohol(NamedTuple):
+    tail_beads: int
+    bond_length: float
+
+
+ALCOHOLS = {"methanol": Alcohol(1, 1.0), "ethanol": Alcohol(2, 0.6), "propanol": Alcohol(3, 0.6)}
+
+
+class Site(Settings):
+    """The core-softened site: a water molecule, or the hydroxyl of an alcohol."""
+
+    water_mass: PositiveFloat = 1.0
+    hydroxyl_mass: PositiveFloat = 1.0
+    cutoff: float = Field(3.5, gt=2.0)
+
+
+class Tail(Settings):
+    """The Mie beads of an alcohol. The paper does not print these: they are our assumptions."""
+
+    mass: PositiveFloat = 1.0
+    bond_length: PositiveFloat | None = None
+    sigma: PositiveFloat = 1.0
+    epsilon: PositiveFloat = 0.1
+    site_sigma: PositiveFloat = 1.0
+    site_epsilon: PositiveFloat = 0.316
+    repulsion: float = Field(24.0, gt=0, le=100)
+    attraction: PositiveFloat = 6.0
+    cutoff: PositiveFloat = 2.5
+    shifted: bool = False
+
+    @model_validator(mode="after")
+    def _has_a_core(self) -> Self:
+        if self.repulsion <= self.attraction:
+            raise ValueError("the exponent 'repulsion' must be larger than 'attraction'")
+        if self.cutoff <= max(self.sigma, self.site_sigma):
+            raise ValueError("'cutoff' must be larger than 'sigma' and 'site_sigma'")
+        return self
+
+
+class Damping(Settings):
+    """The relaxation times of the thermostat and the barostat."""
+
+    temperature: PositiveFloat = 0.5
+    pressure: PositiveFloat = 5.0
+
+
+class System(Settings):
+    """Core-softened (CSW) water, pure or with a mole `fraction` of one rigid `alcohol`."""
+
+    alcohol: str | None = None
+    fraction: float = Field(0.0, ge=0, le=1)
+    molecules: int = Field(1000, ge=16, le=10_000_000)
+    timestep: PositiveFloat | None = None
+    site: Site = Field(default_factory=Site)
+    tail: Tail = Field(default_factory=Tail)
+    damping: Damping = Field(default_factory=Damping)
+
+    @field_validator("alcohol", mode="before")
+    @classmethod
+    def _known_alcohol(cls, given: Any) -> str | None:
+        name = str(given).lower()
+        if name == "none":
+            return None
+        if name not in ALCOHOLS:
+            raise ValueError(f"unknown alcohol {given!r}; choose from {listing(ALCOHOLS)}, none")
+        return name
+
+    @model_validator(mode="after")
+    def _alcohol_goes_with_fraction(self) -> Self:
+        if self.fraction and not self.alcohol:
+            raise ValueError(f"a fraction needs an alcohol; choose from {listing(ALCOHOLS)}")
+        if self.alcohol and "fraction" not in self.model_fields_set:
+            raise ValueError(f"{self.alcohol} needs a mole fraction, from 0 to 1")
+        return self
+
+    @property
+    def dt(self) -> float:
+        """The time step: `timestep`, or the default for this composition."""
+        return self.timestep or (_MIXTURE_TIMESTEP if self.fraction else _WATER_TIMESTEP)
+
+    @property
+    def bead_offsets(self) -> NDArray[np.float64]:
+        """How far along an alcohol's axis its beads lie. The hydroxyl comes first, at 0."""
+        if self.alcohol is None:
+            return np.zeros(1)
+        shape = ALCOHOLS[self.alcohol]
+        return np.arange(1.0 + shape.tail_beads) * (self.tail.bond_length or shape.bond_length)
+
+    @property
+    def masses(self) -> dict[str, float]:
+        """The mass of each type of bead."""
+        site = self.site
+        return {WATER: site.water_mass, HYDROXYL: site.hydroxyl_mass, TAIL: self.tail.mass}
+
+    @property
+    def bead_types(self) -> list[str]:
+        """The types of an alcohol's beads, in the order of `bead_offsets`."""
+        return [HYDROXYL] + [TAIL] * (len(self.bead_offsets) - 1)
