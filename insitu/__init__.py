@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from insitu.errors import FrameError, InputError
     from insitu.frame import Frame
     from insitu.series import Transition, TransitionDetector, response_functions
+    from insitu.structure.descriptors import describe
+    from insitu.structure.neighbours import voronoi
     from insitu.trajectories import read
 
 # Names load on first use: `import insitu` and `insitu --help` must not wait for Numba or pandas.
@@ -18,8 +20,10 @@ _HOMES = {
     "InputError": "errors",
     "Transition": "series",
     "TransitionDetector": "series",
+    "describe": "structure.descriptors",
     "read": "trajectories",
     "response_functions": "series",
+    "voronoi": "structure.neighbours",
 }
 
 __all__ = [
@@ -29,8 +33,10 @@ __all__ = [
     "Transition",
     "TransitionDetector",
     "__version__",
+    "describe",
     "read",
     "response_functions",
+    "voronoi",
 ]
 
 

@@ -1,0 +1,97 @@
+"""How kernels are compiled, and where the compiled code is kept.
+
+Numba's own cache notices a change only in a kernel's own file, not in the steps that it calls,
+and processors of different kinds race for the same file names. So every combination of sources,
+Numba version and processor gets a folder of its own.
+"""
+
+import atexit
+import fcntl
+import hashlib
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core.registry import cpu_target
+
+_PACKAGE = Path(__file__).parent
+_KERNEL_SOURCES = ("jit.py", "simd.py", "structure/*.py", "phases/network.py")
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
+
+PRECOMPILED = _PACKAGE / "precompiled"
+"""Where an installer may leave cache folders for users who cannot write to the installation."""
+
+
+@cache
+def cache_folder() -> Path:
+    """The writable folder that holds this processor's compiled kernels."""
+    processor = cpu_target.target_context.codegen().magic_tuple()
+    digest = hashlib.sha256(repr((processor, numba.__version__, sys.version, _PACKAGE)).encode())
+    for pattern in _KERNEL_SOURCES:
+        for source in sorted(_PACKAGE.glob(pattern)):
+            digest.update(source.read_bytes())
+    name = digest.hexdigest()[:16]
+    root = os.environ.get("NUMBA_CACHE_DIR") or os.environ.get("XDG_CACHE_HOME") or "~/.cache"
+    folder = Path(root, "insitu", name).expanduser()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:  # compute nodes often mount the home folder read-only
+        folder = Path(tempfile.mkdtemp(prefix="insitu-"))
+        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    if (PRECOMPILED / name).is_dir():
+        with _exclusive(folder, "copied") as first:
+            if first:
+                _copy_files(PRECOMPILED / name, folder)
+    return folder
+
+
+def _copy_files(source: Path, target: Path) -> None:
+    # Not copytree, which would carry the read-only modes along.
+    for file in source.glob("*/*"):
+        (target / file.parent.name).mkdir(exist_ok=True)
+        shutil.copyfile(file, target / file.relative_to(source))
+
+
+@contextmanager
+def _exclusive(folder: Path, task: str) -> Iterator[bool]:
+    """Let one process at a time attempt a task, and yield whether it is still to be done."""
+    done = folder / task
+    if done.exists():
+        yield False
+        return
+    with (folder / f"{task}.lock").open("w") as lock:
+        with suppress(OSError):  # some Lustre mounts have no locks; the work is then repeated
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        yield not done.exists()
+        done.touch()
+
+
+@contextmanager
+def compiling_once() -> Iterator[bool]:
+    """Make processes that start together wait for one compilation. Yields True to that one."""
+    with _exclusive(cache_folder(), "compiled") as first:
+        yield first
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile a function that Python calls. It is cached, and runs without the GIL."""
+    users_folder = numba.config.CACHE_DIR  # type: ignore[attr-defined]
+    numba.config.CACHE_DIR = str(cache_folder())  # type: ignore[attr-defined]
+    try:
+        return numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
+    finally:
+        numba.config.CACHE_DIR = users_folder  # type: ignore[attr-defined]
+
+
+def step(function: Callable[..., Any]) -> Any:
+    """Compile a part of a kernel. It is inlined, counts no references, and may not allocate."""
+    options = {**_OPTIONS, "forceinline": True, "no_cpython_wrapper": True, "_nrt": False}
+    return numba.njit(**options)(function)

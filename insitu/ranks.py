@@ -1,0 +1,85 @@
+"""The few collective operations that the analysis needs. Without MPI they are trivial."""
+
+import pickle
+import traceback
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Item = TypeVar("Item")
+
+
+class Ranks:
+    """The processes that share one system: an mpi4py communicator, or None for this one alone."""
+
+    def __init__(self, communicator: Any = None) -> None:
+        self._communicator = communicator
+        self.size: int = 1 if communicator is None else communicator.size
+        self.rank: int = 0 if communicator is None else communicator.rank
+
+    @property
+    def is_root(self) -> bool:
+        return self.rank == 0
+
+    def from_all(self, item: Item) -> list[Item]:
+        """Every rank's item, on every rank."""
+        return [item] if self.size == 1 else self._communicator.allgather(item)
+
+    def to_root(self, item: Item) -> list[Item]:
+        """Every rank's item on the root; an empty list elsewhere."""
+        return [item] if self.size == 1 else self._communicator.gather(item) or []
+
+    def from_root(self, item: Item) -> Item:
+        """The root's item, on every rank."""
+        return item if self.size == 1 else self._communicator.bcast(item)
+
+    def total(self, values: NDArray) -> NDArray:
+        """The sum over ranks, on every rank."""
+        if self.size == 1:
+            return values
+        result = np.empty_like(values)
+        self._communicator.Allreduce(np.ascontiguousarray(values), result)
+        return result
+
+    def swap_counts(self, counts: Sequence[int] | NDArray) -> NDArray[np.int64]:
+        """Tell each rank how many rows it will get; return how many come from each."""
+        incoming = np.empty(self.size, np.int64)
+        self._communicator.Alltoall(np.array(counts, np.int64), incoming)
+        return incoming
+
+    def swap(self, rows: NDArray, counts: NDArray, into: NDArray, incoming: NDArray) -> None:
+        """Send consecutive runs of rows to each rank, and receive theirs."""
+        width = int(np.prod(rows.shape[1:]))
+        self._communicator.Alltoallv([rows, counts * width], [into, incoming * width])
+
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        """Run local work; if it fails on any rank, raise that error on all of them.
+
+        The block must hold no collective call, which a failed rank would never reach.
+        """
+        if self.size == 1:
+            yield
+            return
+        failure = None
+        try:
+            yield
+        except BaseException as error:
+            failure = error
+        if self.total(np.array([failure is not None], np.int32))[0]:
+            reports = self.from_all(failure and self._portable(failure))
+            raise failure or next(report for report in reports if report)
+
+    def _portable(self, error: BaseException) -> BaseException:
+        try:
+            copy = pickle.loads(pickle.dumps(error))
+        except Exception:  # users' exception classes need not be picklable
+            copy = RuntimeError(f"{type(error).__name__}: {error}")
+        copy.add_note(f"On rank {self.rank}:\n{''.join(traceback.format_exception(error))}")
+        return copy
+
+
+ALONE = Ranks()

@@ -1,0 +1,1 @@
+"""Voronoi neighbours, bond order and pair structure: arrays in, arrays out."""

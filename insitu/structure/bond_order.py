@@ -1,0 +1,286 @@
+"""Kernels for bond order: rows of harmonics, their averages over neighbours, and invariants.
+
+Eight sites are worked on at once, one in each lane. Rows are stored site by site, which suits
+averaging, and turned for the rest. Features stay in blocks of eight sites, as networks want them.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from insitu.jit import kernel, step
+from insitu.simd import (
+    LANES,
+    Pointer,
+    Vector,
+    gather,
+    lane_numbers,
+    load,
+    maximum,
+    minimum,
+    pointer,
+    scalars,
+    scratch,
+    select,
+    splat,
+    sqrt,
+    store,
+    transpose,
+)
+from insitu.structure.cells import BOND_COLUMNS, Cells
+from insitu.structure.harmonics import TRIANGLE, Harmonics
+
+MAX_SPECIES = 32
+LENGTH_COLUMNS = 5  # means of r, r², r⁻² and r⁻⁶, and the cell's volume
+
+_VECTORS_SUMMED_AT_ONCE = 7
+ROW_MULTIPLE = _VECTORS_SUMMED_AT_ONCE * LANES
+_LONGEST_ROW = TRIANGLE + MAX_SPECIES + ROW_MULTIPLE
+_LONGEST_BLOCK = _LONGEST_ROW * LANES
+_BONDS_AT_ONCE = 4
+_TINY = 1e-30
+_HUGE = 1e20
+_NO_ORDER = 1e-10  # a q_l² below this leaves w_l to rounding errors, so it is set to 0
+_SURFACE_VOLUME = 3.0  # in cubes of the short bonds' length; bulk cells are near 1
+
+ZERO = np.float32(0)
+
+
+class Recipe(NamedTuple):
+    """After the harmonics a row has a zero, the site's weight in averages, and the `extras`."""
+
+    harmonics: Harmonics
+    extras: int  # lengths, if any; then a flag for each species but the first
+    has_lengths: bool
+    is_scale_free: bool
+    weigh_by_area: bool
+    skip_surfaces: bool
+
+
+@step
+def _add_harmonics(
+    tables: Harmonics, x: Pointer, y: Pointer, z: Pointer, weight: Pointer, sums: Pointer
+) -> None:
+    """Add weight · p_lm(z) · (x + iy)^m of a few unit bonds; p_lm is a monic polynomial."""
+    zero = splat(ZERO)
+    cosine, sine = scratch(zero, _BONDS_AT_ONCE), scratch(zero, _BONDS_AT_ONCE)
+    current, previous = scratch(zero, _BONDS_AT_ONCE), scratch(zero, _BONDS_AT_ONCE)
+    recurrence = pointer(tables.recurrence)
+    for b in range(_BONDS_AT_ONCE):
+        cosine[b], sine[b] = weight[b], zero
+    at = 0
+    for m in range(tables.highest + 1):
+        for b in range(_BONDS_AT_ONCE):
+            current[b], previous[b] = zero + 1, zero
+        for _ in range(m, tables.highest + 1):
+            real, imaginary = sums[2 * at], sums[2 * at + 1]
+            for b in range(_BONDS_AT_ONCE):
+                real += current[b] * cosine[b]
+                imaginary += current[b] * sine[b]
+                current[b], previous[b] = (
+                    z[b] * current[b] - previous[b] * recurrence[at],
+                    current[b],
+                )
+            sums[2 * at], sums[2 * at + 1] = real, imaginary
+            at += 1
+        for b in range(_BONDS_AT_ONCE):
+            cosine[b], sine[b] = (
+                cosine[b] * x[b] - sine[b] * y[b],
+                sine[b] * x[b] + cosine[b] * y[b],
+            )
+
+
+@step
+def _put_lengths(
+    recipe: Recipe, means: Pointer, volume: Vector, spacing: float, block: Pointer, at: int
+) -> None:
+    unit = 1 / maximum(means[0], _TINY) if recipe.is_scale_free else splat(np.float32(spacing))
+    square = unit * unit
+    block[at] = means[0] * unit
+    block[at + 1] = means[1] * square
+    block[at + 2] = means[2] / square
+    block[at + 3] = means[3] / (square * square * square)
+    block[at + 4] = volume * square * unit
+    for column in range(at, at + LENGTH_COLUMNS):
+        block[column] = minimum(block[column], _HUGE)
+
+
+@step
+def _put_invariants(recipe: Recipe, block: Pointer, features: Pointer, at: int) -> None:
+    """Write q_l for each degree, then the w_l, then the extras, from vector `at` on."""
+    tables = recipe.harmonics
+    degrees = len(tables.start) - 1
+    columns, weights = pointer(tables.term_columns), pointer(tables.term_weight)
+    following = at + degrees
+    for degree in range(degrees):
+        even, odd = block[tables.start[degree]], splat(ZERO)
+        even *= even
+        for column in range(tables.start[degree] + 1, tables.start[degree + 1], 2):
+            even += block[column] * block[column]
+            odd += block[column + 1] * block[column + 1]
+        square = even + odd
+        store(features, (at + degree) * LANES, sqrt(square))
+        if tables.term_start[degree] == tables.term_start[degree + 1]:
+            continue
+        w = splat(ZERO)
+        for term in range(tables.term_start[degree], tables.term_start[degree + 1]):
+            re1, im1 = block[columns[6 * term]], block[columns[6 * term + 1]]
+            re2, im2 = block[columns[6 * term + 2]], block[columns[6 * term + 3]]
+            re3, im3 = block[columns[6 * term + 4]], block[columns[6 * term + 5]]
+            w += ((re1 * re2 - im1 * im2) * re3 + (re1 * im2 + im1 * re2) * im3) * weights[term]
+        store(
+            features, following * LANES, select(square > _NO_ORDER, w / (square * sqrt(square)), 0)
+        )
+        following += 1
+    for extra in range(recipe.extras):
+        store(features, (following + extra) * LANES, block[tables.start[degrees] + 2 + extra])
+
+
+@step
+def _store_rows(block: Pointer, rows: NDArray, first: int, count: int) -> None:
+    width = rows.shape[1]
+    if count == LANES:
+        for at in range(0, width, LANES):
+            transpose(scalars(block), at * LANES, LANES, pointer(rows), first * width + at, width)
+        return
+    for site in range(count):  # the rows that follow belong to ghosts, or are not there
+        for column in range(width):
+            rows[first + site, column] = scalars(block)[column * LANES + site]
+
+
+@kernel
+def first_level(
+    cells: Cells,
+    spacing: float,
+    kinds: NDArray,
+    like_only: bool,
+    recipe: Recipe,
+    rows: NDArray,
+    features: NDArray,
+    column: int,
+    first: int,
+    stop: int,
+) -> None:
+    """Average the harmonics over each site's bonds, for a range of slots."""
+    tables, zero = recipe.harmonics, splat(ZERO)
+    components = len(tables.source)
+    sums, block, means = scratch(zero, TRIANGLE), scratch(zero, _LONGEST_ROW), scratch(zero, 4)
+    x, y = scratch(zero, _BONDS_AT_ONCE), scratch(zero, _BONDS_AT_ONCE)
+    z, weight = scratch(zero, _BONDS_AT_ONCE), scratch(zero, _BONDS_AT_ONCE)
+    bond, neighbour = pointer(cells.bond), pointer(cells.neighbour)
+    for at in range(rows.shape[1]):
+        block[at] = zero
+    for start in range(first, stop, LANES):
+        slots = minimum(lane_numbers() + start, stop - 1)
+        faces, kind = gather(pointer(cells.faces), slots), gather(pointer(kinds), slots)
+        first_bond = gather(pointer(cells.first), slots)
+        most = 0
+        for slot in range(start, min(start + LANES, stop)):
+            most = max(most, cells.faces[slot])
+        for at in range(2 * len(tables.recurrence)):
+            sums[at] = zero
+        total = means[0] = means[1] = means[2] = means[3] = zero
+        closeness = zero
+        for face in range(0, most, _BONDS_AT_ONCE):
+            for b in range(_BONDS_AT_ONCE):
+                is_bond = faces > face + b
+                index = select(is_bond, first_bond + (face + b), first_bond)
+                dx = select(is_bond, gather(bond, index * BOND_COLUMNS), 1)
+                dy = select(is_bond, gather(bond, index * BOND_COLUMNS + 1), 0)
+                dz = select(is_bond, gather(bond, index * BOND_COLUMNS + 2), 0)
+                if like_only:
+                    other = select(is_bond, gather(neighbour, index), 0)
+                    is_bond &= gather(pointer(kinds), other) == kind
+                share = gather(bond, index * BOND_COLUMNS + 3) if recipe.weigh_by_area else zero + 1
+                share = select(is_bond, share, 0)
+                square = dx * dx + dy * dy + dz * dz
+                inverse = 1 / sqrt(square)
+                inverse_square = inverse * inverse
+                inverse_sixth = minimum(inverse_square * inverse_square * inverse_square, _HUGE)
+                x[b], y[b], z[b], weight[b] = dx * inverse, dy * inverse, dz * inverse, share
+                total += share
+                means[0] += share * square * inverse
+                means[1] += share * square
+                means[2] += share * inverse_square
+                means[3] += share * inverse_sixth
+                closeness = maximum(select(is_bond, inverse_square * inverse, 0), closeness)
+            _add_harmonics(tables, x, y, z, weight, sums)
+
+        volume, presence = gather(pointer(cells.volume), slots), zero + 1
+        if recipe.skip_surfaces:
+            presence = select(volume * closeness < _SURFACE_VOLUME, presence, 0)
+        per_weight = presence / maximum(total, _TINY)
+        for at in range(components):
+            block[at] = sums[tables.source[at]] * tables.scale[at] * per_weight
+        block[components + 1] = presence
+        at = components + 2
+        if recipe.has_lengths:
+            for moment in range(4):
+                means[moment] *= per_weight
+            _put_lengths(recipe, means, volume, spacing, block, at)
+            for length in range(at, at + LENGTH_COLUMNS):
+                block[length] = select(per_weight > 0, block[length], 0)
+            at += LENGTH_COLUMNS
+        for flag in range(at, components + 2 + recipe.extras):
+            block[flag] = select(kind == flag - at + 1, presence, 0)
+        _put_invariants(
+            recipe, block, pointer(features), start // LANES * features.shape[1] + column
+        )
+        _store_rows(block, rows, start, min(LANES, stop - start))
+
+
+@step
+def _sum_rows(rows: NDArray, members: Pointer, count: int, into: Pointer, at: int) -> None:
+    source, width = pointer(rows), rows.shape[1]
+    total = scratch(splat(ZERO), _VECTORS_SUMMED_AT_ONCE)
+    for part in range(0, width, ROW_MULTIPLE):
+        for v in range(_VECTORS_SUMMED_AT_ONCE):
+            total[v] = splat(ZERO)
+        for member in range(count):
+            for v in range(_VECTORS_SUMMED_AT_ONCE):
+                total[v] += load(source, members[member] * width + part + v * LANES)
+        for v in range(_VECTORS_SUMMED_AT_ONCE):
+            store(into, at + part + v * LANES, total[v])
+
+
+@kernel
+def next_level(
+    cells: Cells,
+    kinds: NDArray,
+    like_only: bool,
+    recipe: Recipe,
+    rows: NDArray,
+    averages: NDArray,
+    features: NDArray,
+    column: int,
+    first: int,
+    stop: int,
+) -> None:
+    """Average rows over each site and its neighbours. `averages` is filled unless it is empty."""
+    width, presence = rows.shape[1], len(recipe.harmonics.source) + 1
+    summed, block = scratch(ZERO, _LONGEST_BLOCK), scratch(splat(ZERO), _LONGEST_ROW)
+    most = 0
+    for slot in range(first, stop):
+        most = max(most, cells.faces[slot])
+    member_list = np.empty(most + 1, np.int32)
+    members, neighbour = pointer(member_list), pointer(cells.neighbour)
+    for start in range(first, stop, LANES):
+        for site in range(LANES):
+            slot = min(start + site, stop - 1)
+            members[0], count = slot, 1
+            for bond in range(cells.first[slot], cells.first[slot] + cells.faces[slot]):
+                members[count] = neighbour[bond]
+                count += not like_only or pointer(kinds)[neighbour[bond]] == pointer(kinds)[slot]
+            _sum_rows(rows, members, count, summed, site * width)
+        for at in range(0, width, LANES):
+            transpose(summed, at, width, scalars(block), at * LANES, LANES)
+        per_member = 1 / maximum(block[presence], _TINY)
+        for at in range(width):
+            block[at] *= per_member
+        _put_invariants(
+            recipe, block, pointer(features), start // LANES * features.shape[1] + column
+        )
+        if len(averages):
+            _store_rows(block, averages, start, min(LANES, stop - start))
+    member_list[0] = 0  # keeps the list alive while its pointer is in use

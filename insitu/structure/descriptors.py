@@ -1,0 +1,252 @@
+"""Descriptors: which are computed, in which order, and `describe`."""
+
+from functools import cache, cached_property, partial
+from typing import Annotated, Literal, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field, model_validator
+
+from insitu.errors import InputError
+from insitu.frame import Frame
+from insitu.jit import kernel, step
+from insitu.ranks import ALONE, Ranks
+from insitu.settings import Settings
+from insitu.simd import LANES, Vector, gather, lane, lane_numbers, load, minimum, pointer, select
+from insitu.structure.bond_order import (
+    LENGTH_COLUMNS,
+    MAX_SPECIES,
+    ROW_MULTIPLE,
+    Recipe,
+    first_level,
+    next_level,
+)
+from insitu.structure.harmonics import MAX_DEGREE, harmonic_tables
+from insitu.structure.species import SiteSelector, Species
+from insitu.structure.tessellation import Tessellation, tessellate
+from insitu.structure.workspace import Workspace, borrowed_workspace
+from insitu.threads import over_chunks
+
+PAPER_SPECIES = ("W", "A")
+
+_EVERYONE = -1
+_LENGTH_NAMES = ("r", "r2", "r-2", "r-6", "volume")
+
+Degree = Annotated[int, Field(ge=1, le=MAX_DEGREE)]
+
+
+class Descriptors(Settings):
+    """What describes a site. The defaults give the paper's vector.
+
+    Attributes:
+        degrees: the l of q_l. Even ones from 4 on also give w_l.
+        averages: how often the harmonics are averaged over a site and its neighbours.
+        weighting: "equal" for every bond, or by face "area", which does not jump as faces vanish.
+        channels: also describe each site by its bonds to its own species alone.
+        lengths: add bond-length moments and the cell volume, as they are or as scale-free ratios.
+        composition: add the share of each species, at every level.
+        surfaces: "skip" leaves sites that face vacuum out of their neighbours' averages.
+    """
+
+    degrees: tuple[Degree, ...] = Field(default=tuple(range(3, 13)), min_length=1)
+    averages: int = Field(default=2, ge=0, le=4)
+    weighting: Literal["equal", "area"] = "equal"
+    channels: bool = True
+    lengths: Literal["none", "absolute", "relative"] = "none"
+    composition: bool = False
+    surfaces: Literal["keep", "skip"] = "keep"
+
+    @model_validator(mode="after")
+    def _degrees_ascend(self) -> Self:
+        if list(self.degrees) != sorted(set(self.degrees)):
+            raise ValueError(f"degrees must ascend without repeats, not {list(self.degrees)}")
+        return self
+
+    @property
+    def w_degrees(self) -> tuple[int, ...]:
+        return tuple(degree for degree in self.degrees if degree >= 4 and degree % 2 == 0)
+
+
+class Columns(NamedTuple):
+    """Column c of a site's vector is feature `source[c]`, or 0 if `owner[c]` is another species."""
+
+    source: NDArray[np.int32]
+    owner: NDArray[np.int32]
+
+
+class Features(NamedTuple):
+    """The descriptors of the owned slots, valid for as long as their tessellation."""
+
+    blocks: NDArray[np.float32]  # (slots / LANES, features, LANES)
+    kinds: NDArray[np.int32]  # per slot
+    columns: Columns
+
+
+@step
+def column_vector(features: Features, block: int, column: int, kinds: Vector) -> Vector:
+    """One column for a block of sites."""
+    at = block * features.blocks.shape[1] + pointer(features.columns.source)[column]
+    values, owner = (
+        load(pointer(features.blocks), at * LANES),
+        pointer(features.columns.owner)[column],
+    )
+    return values if owner == _EVERYONE else select(kinds == owner, values, 0)
+
+
+@step
+def kinds_of_block(features: Features, start: int, stop: int) -> Vector:
+    return gather(pointer(features.kinds), minimum(lane_numbers() + start, stop - 1))
+
+
+@kernel
+def _unblock(features: Features, site: NDArray, vectors: NDArray, first: int, stop: int) -> None:
+    for start in range(first, stop, LANES):
+        kinds = kinds_of_block(features, start, stop)
+        for column in range(vectors.shape[1]):
+            values = column_vector(features, start // LANES, column, kinds)
+            for number in range(min(LANES, stop - start)):
+                pointer(vectors)[site[start + number] * vectors.shape[1] + column] = lane(
+                    values, number
+                )
+
+
+class Describer:
+    """Computes one choice of descriptors for a given list of species."""
+
+    def __init__(self, settings: Descriptors, species: tuple[str, ...]) -> None:
+        if len(species) > MAX_SPECIES:
+            raise InputError(f"{len(species)} species exceed the limit of {MAX_SPECIES}")
+        self.settings, self.species = settings, species
+        self._extras = [*_LENGTH_NAMES] if settings.lengths != "none" else []
+        assert len(_LENGTH_NAMES) == LENGTH_COLUMNS
+        if settings.composition:
+            self._extras += [f"share of {name}" for name in species[1:]]
+        self._invariants = [
+            [f"q{n}" for n in settings.degrees],
+            [f"w{n}" for n in settings.w_degrees],
+        ]
+        self._per_level = sum(map(len, self._invariants)) + len(self._extras)
+        self._levels = settings.averages + 1
+        self._recipe = Recipe(
+            harmonic_tables(settings.degrees, settings.w_degrees),
+            len(self._extras),
+            has_lengths=settings.lengths != "none",
+            is_scale_free=settings.lengths == "relative",
+            weigh_by_area=settings.weighting == "area",
+            skip_surfaces=settings.surfaces == "skip",
+        )
+
+    @cached_property
+    def _layout(self) -> list[tuple[str, int, int]]:
+        """(name, source, owner) of each column: q as [channel][level][l], then w, then extras."""
+        channels = [("", 0, _EVERYONE)]
+        if self.settings.channels:
+            offset = self._levels * self._per_level
+            channels += [
+                (f" {name}-{name}", offset, kind) for kind, name in enumerate(self.species)
+            ]
+        layout, start = [], 0
+        for group in [*self._invariants, self._extras]:
+            for suffix, offset, owner in channels[:1] if group is self._extras else channels:
+                layout += [
+                    (f"{name} level {level}{suffix}", offset + level * self._per_level + at, owner)
+                    for level in range(self._levels)
+                    for at, name in enumerate(group, start)
+                ]
+            start += len(group)
+        return layout
+
+    @property
+    def names(self) -> list[str]:
+        """The name of each column."""
+        return [name for name, _, _ in self._layout]
+
+    @cached_property
+    def _columns(self) -> Columns:
+        _, source, owner = zip(*self._layout, strict=True)
+        return Columns(np.array(source, np.int32), np.array(owner, np.int32))
+
+    def rows(self, tessellation: Tessellation, workspace: Workspace, level: int) -> NDArray:
+        """The workspace's rows of harmonics for a level; the last level's are never kept."""
+        used = len(self._recipe.harmonics.source) + 2 + self._recipe.extras
+        shape = tessellation.slots, -(-used // ROW_MULTIPLE) * ROW_MULTIPLE
+        return workspace.array(f"rows {level % 2}", shape)
+
+    def features(
+        self, tessellation: Tessellation, kinds: NDArray, workspace: Workspace, ranks: Ranks = ALONE
+    ) -> Features:
+        """Describe the owned sites, whose species `kinds` gives in the frame's order."""
+        cells, site, spacing, _, halo = tessellation
+        per_pass, owned = self._levels * self._per_level, len(site)
+        with ranks.together():
+            shape = -(-owned // LANES), per_pass * (1 + self.settings.channels), LANES
+            blocks = workspace.array("features", shape)
+            slot_kinds = workspace.array("kinds", (tessellation.slots,), np.int32)
+            slot_kinds[:owned] = kinds[site]
+            rows = [
+                self.rows(tessellation, workspace, level)
+                for level in range(min(2, max(1, self._levels - 1)))
+            ]
+        if self.settings.channels:
+            halo.fill(slot_kinds)
+        for like_only in (False, True)[: 1 + self.settings.channels]:
+            if like_only and ranks.size == 1 and kinds.min() == kinds.max():
+                blocks[:, per_pass:] = blocks[:, :per_pass]
+                break
+            common = slot_kinds, like_only, self._recipe
+            column = like_only * per_pass
+            work = partial(first_level, cells, spacing, *common, rows[0], blocks, column)
+            over_chunks(work, owned, workspace.threads)
+            for level in range(1, self._levels):
+                source = rows[(level - 1) % 2]
+                halo.fill(source)
+                averages = rows[level % 2] if level < self._levels - 1 else source[:0]
+                column += self._per_level
+                work = partial(next_level, cells, *common, source, averages, blocks, column)
+                over_chunks(work, owned, workspace.threads)
+        return Features(blocks, slot_kinds, self._columns)
+
+    def describe(
+        self, frame: Frame, species: Species | None = None, threads: int | None = None
+    ) -> NDArray[np.float32]:
+        """One row for each site, in the frame's order."""
+        sites = SiteSelector(species, self.species, frame).select(frame)
+        vectors = np.empty((len(sites.rows), len(self._layout)), np.float32)
+        with borrowed_workspace(threads) as workspace:
+            tessellation = tessellate(sites.frame, workspace)
+            features = self.features(tessellation, sites.kinds, workspace)
+            work = partial(_unblock, features, tessellation.site, vectors)
+            over_chunks(work, len(vectors), workspace.threads)
+        return vectors
+
+
+@cache
+def _paper_describer(weighting: str) -> Describer:
+    return Describer(Descriptors.checked({"weighting": weighting}, "describe"), PAPER_SPECIES)
+
+
+def describe(
+    frame: Frame,
+    species: Species | None = None,
+    *,
+    weighting: Literal["equal", "area"] = "equal",
+    threads: int | None = None,
+) -> NDArray[np.float32]:
+    """The 135 descriptors of Hernandes, Marques and Bordin (2021) for each site.
+
+    q_lm is the mean of Y_lm over a site's Voronoi bonds (level 0), then its mean over the site and
+    its neighbours, once (level 1) and again (level 2):
+
+        q_l = sqrt(4π / (2l + 1) Σ_m |q_lm|²)                              l = 3..12
+        w_l = Σ (l l l; m1 m2 m3) q_lm1 q_lm2 q_lm3 / (Σ_m |q_lm|²)^1.5    l = 4, 6, 8, 10, 12
+
+    The columns are q as [channel][level][l], then w likewise. The channels are all bonds, W-W
+    bonds and A-A bonds; a channel that is not the site's own, or has no bonds, is 0.
+
+    Args:
+        frame: the particles.
+        species: the types of "W" and "A". A lone type is W.
+        weighting: "area" weighs each bond by its face.
+        threads: by default, the cores that the process may use.
+    """
+    return _paper_describer(weighting).describe(frame, species, threads)

@@ -1,0 +1,67 @@
+"""`voronoi`: neighbours in the caller's order and units."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from insitu.frame import Frame
+from insitu.jit import kernel
+from insitu.structure.cells import Cells
+from insitu.structure.species import SiteSelector, Species
+from insitu.structure.tessellation import tessellate
+from insitu.structure.workspace import borrowed_workspace
+
+
+@dataclass(frozen=True)
+class Neighbours:
+    """The bonds of a Voronoi tessellation, sorted by their first particle.
+
+    Attributes:
+        pairs: (n_bonds, 2) rows of the frame, each bond in both directions. In a small cell a pair
+            can occur once for each periodic image, and a particle can be its own neighbour.
+        vectors: (n_bonds, 3) from the first particle to the image of the second.
+        areas: (n_bonds,) of the shared faces.
+        volumes: (n_sites,) of the cells; inf for a cell that an open boundary leaves unbounded.
+    """
+
+    pairs: NDArray[np.int64]
+    vectors: NDArray[np.float64]
+    areas: NDArray[np.float64]
+    volumes: NDArray[np.float64]
+
+
+@kernel
+def _in_callers_order(
+    cells: Cells, site: NDArray, rows: NDArray, spacing: float, axes: NDArray, bonds: int
+) -> tuple[NDArray, NDArray, NDArray, NDArray]:
+    slot_of = np.empty(len(site), np.int64)
+    for slot in range(len(site)):
+        slot_of[site[slot]] = slot
+    pairs, vectors = np.empty((bonds, 2), np.int64), np.empty((bonds, 3))
+    areas, volumes = np.empty(bonds), np.empty(len(site))
+    at = 0
+    for index, slot in enumerate(slot_of):
+        volumes[index] = cells.volume[slot] * spacing**3
+        for bond in range(cells.first[slot], cells.first[slot] + cells.faces[slot]):
+            pairs[at, 0], pairs[at, 1] = rows[index], rows[site[cells.neighbour[bond]]]
+            x, y, z = cells.bond[bond, 0], cells.bond[bond, 1], cells.bond[bond, 2]
+            for axis in range(3):
+                along = x * axes[0, axis] + y * axes[1, axis] + z * axes[2, axis]
+                vectors[at, axis] = along * spacing
+            areas[at] = cells.bond[bond, 3] * spacing**2
+            at += 1
+    return pairs, vectors, areas, volumes
+
+
+def voronoi(
+    frame: Frame, species: Species | None = None, *, threads: int | None = None
+) -> Neighbours:
+    """The Voronoi neighbours of all particles, or of those that `species` makes sites."""
+    rows = np.arange(len(frame))
+    if species is not None:
+        frame, rows, _ = SiteSelector(species, (), frame).select(frame)
+    with borrowed_workspace(threads) as workspace:
+        cells, site, spacing, brick, _ = tessellate(frame, workspace)
+        bonds = int(cells.faces.sum())
+        return Neighbours(*_in_callers_order(cells, site, rows, spacing, brick.axes, bonds))

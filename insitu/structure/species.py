@@ -1,0 +1,121 @@
+"""Which particles are sites, and of which species."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from insitu.errors import FrameError, InputError, listing
+from insitu.frame import Frame
+from insitu.ranks import ALONE, Ranks
+
+Type: TypeAlias = int | str
+Species: TypeAlias = Mapping[str, Type | Iterable[Type]]
+"""The particle types, as numbers or names, of each species. Other types are not sites."""
+
+NOT_A_SITE = -1
+
+_BUILT_PREFIX = "CSW_"  # the type names of the systems that insitu builds
+_BUILT_SITES = ("W", "A")
+_LARGEST_TABLE = 1 << 16
+
+
+class Sites(NamedTuple):
+    frame: Frame  # the sites alone
+    rows: NDArray[np.int64]  # in the whole frame
+    kinds: NDArray[np.int32]  # indices into `SiteSelector.names`
+
+
+def _types_in(frame: Frame) -> dict[str, str]:
+    """The types that are present, each with its name, or itself if it has none."""
+    return {str(t): frame.type_names.get(t, str(t)) for t in _distinct(frame.types)[0].tolist()}
+
+
+def _distinct(types: NDArray) -> tuple[NDArray, NDArray]:
+    """The types in use, and the index of each particle among them."""
+    if types.dtype.kind == "f":
+        types = types.astype(np.int64)
+    if types.dtype.kind in "iu" and len(types) and 0 <= types.min() <= types.max() < _LARGEST_TABLE:
+        index = types.astype(np.intp, copy=False)
+        is_present = np.bincount(index) > 0
+        return np.flatnonzero(is_present), (np.cumsum(is_present) - 1)[index]
+    return np.unique(types, return_inverse=True)
+
+
+def _show(types: Mapping[str, str]) -> str:
+    return listing(t if t == name else f"{t} ({name})" for t, name in types.items()) or "none"
+
+
+class SiteSelector:
+    """Maps particle types to the species of a model.
+
+    Args:
+        species: the user's choice, or None to work it out from the frame.
+        known: the model's species. With one, it takes any name; with none, any species will do.
+        frame: an example; with several ranks, this rank's share of it.
+    """
+
+    def __init__(
+        self, species: Species | None, known: Sequence[str], frame: Frame, ranks: Ranks = ALONE
+    ) -> None:
+        if species is None:
+            present = {
+                t: name for part in ranks.from_all(_types_in(frame)) for t, name in part.items()
+            }
+            species = _obvious_species(dict(sorted(present.items())), known)
+        if not isinstance(species, Mapping) or not species:
+            raise InputError(f"species must map names to types, like {{'W': [1]}}, not {species!r}")
+        is_named_freely = len(known) <= 1 and (not known or len(species) == 1)
+        self.names = tuple(species if is_named_freely else known)
+        self.types: dict[str, list[str]] = {name: [] for name in self.names}
+        self._kind_of: dict[str, int] = {}
+        for name, types in species.items():
+            if name not in self.names:
+                raise InputError(
+                    f"the species {listing(species)} do not fit the model, "
+                    f"which knows {'one species only' if len(known) == 1 else listing(known)}"
+                )
+            is_single = isinstance(types, str) or not isinstance(types, Iterable)
+            for type_ in map(str, [types] if is_single else types):  # type: ignore[arg-type]
+                if self._kind_of.setdefault(type_, self.names.index(name)) != self.names.index(
+                    name
+                ):
+                    raise InputError(f"type {type_} is listed under two species")
+                self.types[name].append(type_)
+
+    def select(self, frame: Frame, ranks: Ranks = ALONE) -> Sites:
+        """The sites of a frame."""
+        distinct, index = _distinct(frame.types)
+        kind_of_type = [
+            self._kind_of.get(frame.type_names.get(t, ""), self._kind_of.get(str(t), NOT_A_SITE))
+            for t in distinct.tolist()
+        ]
+        kinds = np.array(kind_of_type, np.int32)[index]
+        rows = np.flatnonzero(kinds != NOT_A_SITE)
+        if not ranks.total(np.array([len(rows)]))[0]:
+            raise FrameError(
+                f"no particle has one of the types in species={self.types}; "
+                f"the types found are {_show(ranks.from_root(_types_in(frame)))}"
+            )
+        if len(rows) == len(frame):
+            return Sites(frame, rows, kinds)
+        return Sites(frame.select(rows), rows, kinds[rows])
+
+
+def _obvious_species(present: Mapping[str, str], known: Sequence[str]) -> Species:
+    names = list(present.values())
+    if names and all(name.startswith(_BUILT_PREFIX) for name in names):
+        built = {name: _BUILT_PREFIX + name for name in _BUILT_SITES}
+        return {known[0]: list(built.values())} if len(known) == 1 else built
+    if not known and names:
+        return {name: name for name in names}
+    if len(names) == 1:
+        return {known[0]: names}
+    if not names:
+        raise FrameError("the frame has no particles")
+    example = {name: [t] for name, t in zip(known, names, strict=False)}
+    raise InputError(
+        f"the particle types {_show(present)} were found: say which are sites of which species, "
+        f"for example species={example}; types that are left out are ignored"
+    )

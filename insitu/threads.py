@@ -1,0 +1,67 @@
+"""Running a kernel over chunks of sites, on no more cores than the process was given."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import TypeVar
+
+from insitu.errors import InputError
+
+CHUNK = 1024
+"""Sites per task. Fixed, so that results cannot depend on the thread count."""
+
+_LIMITING_VARIABLES = ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS", "SLURM_CPUS_PER_TASK")
+
+Result = TypeVar("Result")
+
+
+@cache
+def _container_cores() -> int | None:
+    with suppress(OSError, ValueError):  # no cgroup, or a quota of "max"
+        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
+        return max(1, int(quota) // int(period))
+    return None
+
+
+def thread_count(requested: int | None = None) -> int:
+    """The threads to use: as requested, or else the cores that this process may use."""
+    if requested is not None:
+        if requested < 1:
+            raise InputError(f"threads must be at least 1, not {requested}")
+        return requested
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    settings = (os.environ.get(name, "").split(",")[0].strip() for name in _LIMITING_VARIABLES)
+    limits = [allowed, _container_cores(), *(int(text) for text in settings if text.isdigit())]
+    return min((limit for limit in limits if limit), default=1)
+
+
+@cache
+def _pool(workers: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(workers, thread_name_prefix="insitu")
+
+
+os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def over_chunks(
+    work: Callable[[int, int], Result], count: int, threads: int, chunk: int = CHUNK
+) -> list[Result]:
+    """Call `work(first, stop)` for each chunk of `range(count)`; return the results in order."""
+    starts = range(0, count, chunk)
+    waiting = iter(starts)
+    results: dict[int, Result] = {}
+
+    def drain() -> None:
+        for first in waiting:
+            results[first] = work(first, min(first + chunk, count))
+
+    helpers = [_pool(threads - 1).submit(drain) for _ in range(min(threads, len(starts)) - 1)]
+    try:
+        drain()
+    finally:
+        for helper in helpers:
+            helper.result()
+    return [results[first] for first in starts]
