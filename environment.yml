@@ -21,6 +21,11 @@ dependencies:
   - typer
   - rich
   - matplotlib-base
+  # sweeps and reports
+  - signac
+  - plotly
+  - jinja2
+  - pyarrow-core
   # files and training
   - ase
   - mdanalysis
@@ -32,6 +37,7 @@ dependencies:
   - hatchling
   - editables
   - hypothesis
+  - import-linter
   - mypy
   - pip
   - pytest
