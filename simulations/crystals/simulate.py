@@ -1,0 +1,128 @@
+"""Simulate the training, validation and test data of the "crystals" classifier.
+
+    python simulations/crystals/simulate.py [MATERIAL ...]
+
+Each state becomes MATERIAL/STATE.gsd, whose type names are the labels, and MATERIAL/STATE.json.
+A state that fails a check keeps its frames, all "unlabelled". Finished states are skipped.
+"""
+
+import json
+import tempfile
+import time
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from bulk import Outcome, Setting, crystal, labelled, liquid
+from insitu import InputError
+from insitu.trajectories.gsd_files import open_gsd, write_frame
+from materials import MATERIALS, Folders, Material
+from melting import MeltingPoint, melting_point
+from nuclei import nucleus
+from plan import generator, states_of
+
+_RECIPES = {"melt": liquid, "nucleus": nucleus}
+_FOREIGN = "foreign"
+
+
+def main(
+    names: Annotated[
+        list[str] | None, typer.Argument(help="Materials, or 'foreign'. By default all.")
+    ] = None,
+    out: Path = Path(__file__).resolve().parents[1] / "data" / "crystals",
+    potentials: Annotated[
+        Path, typer.Option(envvar="LAMMPS_POTENTIALS", help="LAMMPS' folder of potential files.")
+    ] = Path("/usr/share/lammps/potentials"),
+    seed: int = 0,
+) -> None:
+    """Simulate the data of the "crystals" classifier. Finished states are skipped."""
+    materials = {material.name: material for material in MATERIALS}
+    choices = [*materials, _FOREIGN]
+    if strangers := set(names or ()) - set(choices):
+        raise typer.BadParameter(
+            f"no material is named {', '.join(sorted(strangers))}: choose from {', '.join(choices)}"
+        )
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in names or choices:
+            (out / name).mkdir(parents=True, exist_ok=True)
+            if name == _FOREIGN:
+                make_foreign(out / name, seed)
+                continue
+            try:
+                simulate(materials[name], Folders(potentials, Path(scratch)), out / name, seed)
+            except InputError as error:
+                raise typer.BadParameter(str(error)) from error
+
+
+def simulate(material: Material, folders: Folders, out: Path, seed: int) -> None:
+    """Simulate the states of one material that are not there yet."""
+    melting = _melting_point(material, folders, out / "melting.json", seed)
+    setting = Setting(material, melting, folders, seed)
+    for state in states_of(material):
+        path = out / f"{state.name}.json"
+        if path.exists():
+            continue
+        started = time.process_time()
+        recipe = _RECIPES.get(state.kind, crystal)
+        outcome = recipe(setting, state, generator(seed, material.name, state.name))
+        record = {
+            "material": material.name,
+            "potential": str(material.potential),
+            "split": material.split,
+            "kind": state.kind,
+            "structure": state.structure,
+            "units": material.potential.units,
+            "temperature": state.homologous * melting.temperature,
+            "t_over_tm": state.homologous,
+            "pressure": melting.pressure,
+            "melting_point": melting.temperature,
+            "melting_point_source": melting.source,
+            "seed": seed,
+            "cpu_seconds": time.process_time() - started,
+        }
+        _save(path, outcome, record)
+
+
+def make_foreign(out: Path, seed: int) -> None:
+    """Build the structures that have none of the labels."""
+    from foreign import foreign_states
+
+    for name, outcome in foreign_states(seed):
+        path = out / f"{name}.json"
+        if not path.exists():
+            _save(path, outcome, {"material": _FOREIGN, "split": _FOREIGN, "seed": seed})
+
+
+def _melting_point(material: Material, folders: Folders, path: Path, seed: int) -> MeltingPoint:
+    if not path.exists():
+        started = time.process_time()
+        found = melting_point(material, folders, generator(seed, material.name, "melting"))
+        _write_json(path, {"found": asdict(found), "cpu_seconds": time.process_time() - started})
+        print(material.name, found, flush=True)
+    return MeltingPoint(**json.loads(path.read_text())["found"])
+
+
+def _save(path: Path, outcome: Outcome, record: dict[str, Any]) -> None:
+    failed = [name for name, check in outcome.checks.items() if not check.passed]
+    with open_gsd(path.with_suffix(".gsd"), "w") as file:
+        for frame in labelled(outcome.frames, "unlabelled") if failed else outcome.frames:
+            write_frame(file, frame)
+    checks = {name: asdict(check) for name, check in outcome.checks.items()}
+    record |= {"n_atoms": len(outcome.frames[0]), "strain": None, **outcome.details}
+    # The record comes last: it is what marks the state as finished.
+    _write_json(path, record | {"checks": checks, "passed": not failed})
+    print(
+        path.parent.name, path.stem, f"failed {', '.join(failed)}" if failed else "ok", flush=True
+    )
+
+
+def _write_json(path: Path, content: dict[str, Any]) -> None:
+    draft = path.with_suffix(".draft")
+    draft.write_text(json.dumps(content, indent=1) + "\n")
+    draft.replace(path)
+
+
+if __name__ == "__main__":
+    typer.run(main)
