@@ -26,6 +26,7 @@ dependencies:
   - plotly
   - jinja2
   - pyarrow-core
+  - libparquet
   # files and training
   - ase
   - mdanalysis
@@ -37,7 +38,6 @@ dependencies:
   - hatchling
   - editables
   - hypothesis
-  - import-linter
   - mypy
   - pip
   - pytest

@@ -8,6 +8,8 @@ from insitu.version import __version__
 if TYPE_CHECKING:
     from insitu.errors import FrameError, InputError
     from insitu.frame import Frame
+    from insitu.phases.classifier import Classifier
+    from insitu.phases.training import train
     from insitu.series import Transition, TransitionDetector, response_functions
     from insitu.structure.descriptors import describe
     from insitu.structure.neighbours import voronoi
@@ -15,6 +17,7 @@ if TYPE_CHECKING:
 
 # Names load on first use: `import insitu` and `insitu --help` must not wait for Numba or pandas.
 _HOMES = {
+    "Classifier": "phases.classifier",
     "Frame": "frame",
     "FrameError": "errors",
     "InputError": "errors",
@@ -23,10 +26,12 @@ _HOMES = {
     "describe": "structure.descriptors",
     "read": "trajectories",
     "response_functions": "series",
+    "train": "phases.training",
     "voronoi": "structure.neighbours",
 }
 
 __all__ = [
+    "Classifier",
     "Frame",
     "FrameError",
     "InputError",
@@ -36,11 +41,14 @@ __all__ = [
     "describe",
     "read",
     "response_functions",
+    "train",
     "voronoi",
 ]
 
 
 def __getattr__(name: str) -> Any:
+    if name == "potentials":
+        return import_module("insitu.potentials")
     if name not in _HOMES:
         raise AttributeError(f"module 'insitu' has no attribute {name!r}")
     return getattr(import_module(f"insitu.{_HOMES[name]}"), name)

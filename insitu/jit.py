@@ -22,7 +22,13 @@ import numba
 from numba.core.registry import cpu_target
 
 _PACKAGE = Path(__file__).parent
-_KERNEL_SOURCES = ("jit.py", "simd.py", "structure/*.py", "phases/network.py")
+# For the kernels of each subpackage, the files whose steps and constants they may use.
+_COMMON_SOURCES = ("jit.py", "simd.py")
+_SOURCES = {
+    "structure": ("structure/*.py",),
+    "phases": ("structure/*.py", "phases/network.py", "phases/order.py"),
+    "potentials": ("structure/brick.py", "structure/grid.py", "potentials/kernels/*.py"),
+}
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 PRECOMPILED = _PACKAGE / "precompiled"
@@ -30,14 +36,14 @@ PRECOMPILED = _PACKAGE / "precompiled"
 
 
 @cache
-def cache_folder() -> Path:
-    """The writable folder that holds this processor's compiled kernels."""
+def cache_folder(subpackage: str) -> Path:
+    """The writable folder that holds a subpackage's kernels, compiled for this processor."""
     processor = cpu_target.target_context.codegen().magic_tuple()
     digest = hashlib.sha256(repr((processor, numba.__version__, sys.version, _PACKAGE)).encode())
-    for pattern in _KERNEL_SOURCES:
+    for pattern in (*_COMMON_SOURCES, *_SOURCES[subpackage]):
         for source in sorted(_PACKAGE.glob(pattern)):
             digest.update(source.read_bytes())
-    name = digest.hexdigest()[:16]
+    name = f"{subpackage}-{digest.hexdigest()[:16]}"
     root = os.environ.get("NUMBA_CACHE_DIR") or os.environ.get("XDG_CACHE_HOME") or "~/.cache"
     folder = Path(root, "insitu", name).expanduser()
     try:
@@ -75,16 +81,17 @@ def _exclusive(folder: Path, task: str) -> Iterator[bool]:
 
 
 @contextmanager
-def compiling_once() -> Iterator[bool]:
+def compiling_once(subpackage: str) -> Iterator[bool]:
     """Make processes that start together wait for one compilation. Yields True to that one."""
-    with _exclusive(cache_folder(), "compiled") as first:
+    with _exclusive(cache_folder(subpackage), "compiled") as first:
         yield first
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls. It is cached, and runs without the GIL."""
     users_folder = numba.config.CACHE_DIR  # type: ignore[attr-defined]
-    numba.config.CACHE_DIR = str(cache_folder())  # type: ignore[attr-defined]
+    folder = cache_folder(function.__module__.split(".")[1])
+    numba.config.CACHE_DIR = str(folder)  # type: ignore[attr-defined]
     try:
         return numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
     finally:

@@ -24,6 +24,11 @@ class Ranks:
     def is_root(self) -> bool:
         return self.rank == 0
 
+    @property
+    def default_threads(self) -> int | None:
+        """One thread for each of many ranks, which may all be allowed on the same cores."""
+        return 1 if self.size > 1 else None
+
     def from_all(self, item: Item) -> list[Item]:
         """Every rank's item, on every rank."""
         return [item] if self.size == 1 else self._communicator.allgather(item)

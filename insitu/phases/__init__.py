@@ -1,0 +1,1 @@
+"""The classifier: inference, training and the shipped models."""

@@ -1,0 +1,187 @@
+"""`Classifier`: from a frame to the phase of each site."""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from insitu.errors import InputError, listing
+from insitu.frame import Frame
+from insitu.phases import order
+from insitu.phases.model import HEADER, UNKNOWN, Model
+from insitu.phases.network import label_sites
+from insitu.ranks import ALONE, Ranks
+from insitu.structure.descriptors import Describer
+from insitu.structure.species import SiteSelector, Species
+from insitu.structure.tessellation import Tessellation, tessellate
+from insitu.structure.workspace import Workspace, borrowed_workspace
+from insitu.threads import over_chunks
+
+SHIPPED = {
+    "csw": "CSW water and its mixtures with alcohols",
+    "crystals": "common crystals and the liquid of any one-component material",
+    "order": "solid or liquid in any mixture",
+}
+
+_SHIPPED_FOLDER = Path(__file__).parent / "models"
+_NO_LOGITS = np.empty((0, 0), np.float32)
+
+
+@dataclass(frozen=True)
+class Classification:
+    """The phase of each site, in the frame's order.
+
+    Attributes:
+        phases: the model's phases.
+        codes: for each site an index into `phases`, or `len(phases)` for unknown.
+        rows: each site's row in the frame.
+        populations: the fraction of sites in each phase, and that are "unknown".
+        logits: (n_sites, n_phases), the network's output.
+    """
+
+    phases: tuple[str, ...]
+    codes: NDArray[np.int8]
+    rows: NDArray[np.int64]
+    populations: dict[str, float]
+    logits: NDArray[np.float32]
+
+    @cached_property
+    def labels(self) -> NDArray[np.str_]:
+        """The name of each site's phase, or "unknown"."""
+        return np.array([*self.phases, UNKNOWN]).take(self.codes)
+
+    @cached_property
+    def probabilities(self) -> NDArray[np.float32]:
+        """(n_sites, n_phases). For an unknown site they only rank phases of which none fits."""
+        weights = np.exp(self.logits - self.logits.max(axis=1, keepdims=True))
+        return weights / weights.sum(axis=1, keepdims=True)
+
+    def __repr__(self) -> str:
+        shares = listing(f"{name} {x:.1%}" for name, x in self.populations.items() if x)
+        return f"<Classification of {len(self.codes)} sites: {shares}>"
+
+
+class Classifier:
+    """Tells the phase of each site. `Classifier.load` and `insitu.train` make one.
+
+    Attributes:
+        name: the model's name.
+        phases: the phases that it knows.
+        crystals: those of them that are crystals.
+        species: the species that it knows. With none, it takes any.
+        digest: a hash of the model.
+        card: what it was trained on, how well it does, and its limits, in Markdown.
+    """
+
+    def __init__(self, model: Model, *, unknown: bool = True) -> None:
+        header = model.header
+        self.name, self.phases, self.crystals = header.name, header.phases, header.crystals
+        self.species, self.card = header.species, model.card
+        self.digest = model.digest + ("" if unknown else "-no-unknown")
+        self.model = model
+        self._network = model.network(unknown=unknown)
+
+    @staticmethod
+    def load(model: "str | PathLike[str] | Classifier", *, unknown: bool = True) -> "Classifier":
+        """Load "csw", "crystals", "order", or a folder that `insitu train` wrote.
+
+        Args:
+            unknown: whether a site that is unlike all training data gets no phase.
+        """
+        if isinstance(model, Classifier):
+            return model
+        if not isinstance(model, str | PathLike):
+            raise InputError(f"model must be a name, a path or a Classifier, not {model!r}")
+        name = model.lower() if isinstance(model, str) else None
+        if name == "order":
+            return _BondCounter()
+        folder = _SHIPPED_FOLDER / name if name in SHIPPED else Path(model).expanduser()
+        if folder.name == HEADER:
+            folder = folder.parent
+        if not (folder / HEADER).is_file():
+            raise InputError(
+                f"there is no model {str(model)!r}: choose from {listing(SHIPPED)}, "
+                f"or give a folder from `insitu train`, which holds {HEADER}"
+            )
+        return Classifier(Model.load(folder), unknown=unknown)
+
+    def __repr__(self) -> str:
+        return f"<Classifier {self.name!r}: {listing(self.phases)}>"
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """What the codes stand for: the phases, then "unknown"."""
+        return *self.phases, UNKNOWN
+
+    def classify(
+        self,
+        frame: Frame,
+        species: Species | None = None,
+        *,
+        threads: int | None = None,
+        communicator: Any = None,
+    ) -> Classification:
+        """Classify the sites of a frame.
+
+        Args:
+            species: the particle types of each species. Other types are not sites.
+            threads: by default, the cores that the process may use.
+            communicator: of mpi4py. Each rank passes its own particles and gets their labels, and
+                the populations of the whole system.
+        """
+        ranks = Ranks(communicator)
+        sites = SiteSelector(species, self.species, frame, ranks).select(frame, ranks)
+        logits = np.empty((len(sites.rows), len(self.phases)), np.float32)
+        codes = np.empty(len(sites.rows), np.int8)
+        with borrowed_workspace(threads or ranks.default_threads) as workspace:
+            tessellation = tessellate(sites.frame, workspace, ranks)
+            codes[tessellation.site] = self.label(
+                tessellation, sites.kinds, workspace, ranks, logits
+            )
+        counts = ranks.total(np.bincount(codes, minlength=len(self.labels)))
+        populations = dict(zip(self.labels, (counts / counts.sum()).tolist(), strict=True))
+        return Classification(self.phases, codes, sites.rows, populations, logits)
+
+    def label(
+        self,
+        tessellation: Tessellation,
+        kinds: NDArray,
+        workspace: Workspace,
+        ranks: Ranks = ALONE,
+        logits: NDArray = _NO_LOGITS,
+    ) -> NDArray[np.int8]:
+        """The code of each owned slot. `kinds` and `logits` are in the frame's order."""
+        features = self.model.describer.features(tessellation, kinds, workspace, ranks)
+        codes = np.empty(len(kinds), np.int8)
+        work = partial(label_sites, self._network, features, tessellation.site, codes, logits)
+        over_chunks(work, len(codes), workspace.threads)
+        return codes
+
+
+class _BondCounter(Classifier):
+    def __init__(self) -> None:
+        self.name, self.phases, self.crystals = "order", order.PHASES, order.PHASES[:1]
+        self.species, self.card = (), order.__doc__ or ""
+        self.digest = f"order-{order.LEAST_ALIGNMENT}-{order.LEAST_SHARE}"
+        self._describer = Describer(order.DESCRIPTORS, ("any",))
+
+    def label(
+        self,
+        tessellation: Tessellation,
+        kinds: NDArray,
+        workspace: Workspace,
+        ranks: Ranks = ALONE,
+        logits: NDArray = _NO_LOGITS,
+    ) -> NDArray[np.int8]:
+        self._describer.features(tessellation, kinds, workspace, ranks)
+        rows = self._describer.rows(tessellation, workspace, level=0)
+        tessellation.halo.fill(rows)
+        codes = np.empty(len(kinds), np.int8)
+        cells, site = tessellation.cells, tessellation.site
+        work = partial(order.label_by_bonds, cells, rows, site, codes, logits)
+        over_chunks(work, len(codes), workspace.threads)
+        return codes

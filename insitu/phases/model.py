@@ -1,0 +1,190 @@
+"""`Model`: a trained classifier as arrays plus JSON, and the folder that holds it."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import AfterValidator, Field, model_validator
+
+from insitu.errors import InputError, listing
+from insitu.phases.network import LARGEST_INPUT, MAX_WIDTH, Network, packed
+from insitu.settings import Settings
+from insitu.storage import read_arrays, read_versioned_json
+from insitu.structure.bond_order import MAX_SPECIES
+from insitu.structure.descriptors import Describer, Descriptors
+
+MODEL_FORMAT = 1
+MAX_PHASES = 100
+MAX_MODEL_BYTES = 256 << 20
+UNKNOWN = "unknown"
+HEADER, ARRAYS, CARD = "model.json", "weights.npz", "card.md"
+
+# Phases name columns of `run.samples`, beside these.
+_TAKEN_NAMES = (
+    *(UNKNOWN, "step", "time", "sites", "crystal"),
+    *("temperature", "pressure", "volume", "density", "energy"),
+)
+
+
+def _usable_name(name: str) -> str:
+    if not (0 < len(name) <= 64 and name.isprintable() and name == name.strip()):
+        raise ValueError(f"{name!r} is no usable name: give 1 to 64 printable characters, unpadded")
+    return name
+
+
+def _free_name(name: str) -> str:
+    if name.lower() in _TAKEN_NAMES:
+        raise ValueError(f"no phase can be called {name!r}: logs use {listing(_TAKEN_NAMES)}")
+    return name
+
+
+Name = Annotated[str, AfterValidator(_usable_name)]
+PhaseName = Annotated[Name, AfterValidator(_free_name)]
+
+
+class Header(Settings):
+    """What a model tells apart, and from which descriptors."""
+
+    name: Name
+    phases: tuple[PhaseName, ...] = Field(min_length=2, max_length=MAX_PHASES)
+    crystals: tuple[PhaseName, ...] = ()
+    species: tuple[Name, ...] = Field(min_length=1, max_length=MAX_SPECIES)
+    descriptors: Descriptors
+
+    @model_validator(mode="after")
+    def _names_agree(self) -> Self:
+        if len(set(self.phases)) < len(self.phases) or len(set(self.species)) < len(self.species):
+            raise ValueError("a phase or a species is listed twice")
+        if strangers := [name for name in self.crystals if name not in self.phases]:
+            raise ValueError(f"crystals {listing(strangers)} are not among {listing(self.phases)}")
+        return self
+
+
+@dataclass(frozen=True)
+class Regions:
+    """Ellipsoids that hold the training data. A site outside all of them is unknown.
+
+    Standardised inputs x are inside region k if |(x[columns] - centres[k]) @ whitening[k]| <= 1.
+    """
+
+    columns: NDArray[np.integer]
+    centres: NDArray
+    whitening: NDArray
+
+
+@dataclass(frozen=True)
+class Model:
+    """A ReLU network on standardised descriptors, whose softmax is calibrated."""
+
+    header: Header
+    mean: NDArray
+    scale: NDArray
+    layers: tuple[tuple[NDArray, NDArray], ...]  # (weights by input and output, biases)
+    regions: Regions
+    card: str = ""
+
+    @cached_property
+    def describer(self) -> Describer:
+        return Describer(self.header.descriptors, self.header.species)
+
+    @cached_property
+    def digest(self) -> str:
+        """A hash of everything that affects the labels."""
+        digest = hashlib.sha256(self.header.model_dump_json().encode())
+        for array in self._arrays().values():
+            digest.update(array.tobytes())
+        return digest.hexdigest()[:16]
+
+    def network(self, *, unknown: bool) -> Network:
+        """Pack the model for the kernel, with or without its novelty test."""
+        pairs = zip(self.regions.centres, self.regions.whitening, strict=True)
+        regions = [packed([(matrix, -centre @ matrix)]) for centre, matrix in pairs if unknown]
+        return Network(
+            self.mean.astype(np.float32),
+            (1 / self.scale).astype(np.float32),
+            np.array([len(self.mean), *(len(biases) for _, biases in self.layers)], np.int64),
+            packed(self.layers),
+            self.regions.columns.astype(np.int32),
+            np.array(regions, np.float32) if regions else np.empty((0, 0), np.float32),
+        )
+
+    def save(self, folder: Path) -> None:
+        """Write the model's files. The header goes last, so that half a model never loads."""
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / HEADER).unlink(missing_ok=True)
+        np.savez_compressed(folder / ARRAYS, allow_pickle=False, **self._arrays())
+        (folder / CARD).write_text(self.card, encoding="utf-8")
+        header = {"format": MODEL_FORMAT, **self.header.model_dump()}
+        (folder / HEADER).write_text(json.dumps(header, indent=2) + "\n")
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        """Read a model, and check all that the kernel takes on trust."""
+        values = read_versioned_json(folder / HEADER, MODEL_FORMAT)
+        del values["format"]
+        header = Header.checked(values, folder / HEADER)
+        arrays = read_arrays(folder / ARRAYS, MAX_MODEL_BYTES)
+        card = folder / CARD
+        try:
+            depth = sum(name.startswith("weights_") for name in arrays)
+            model = cls(
+                header,
+                arrays["mean"],
+                arrays["scale"],
+                tuple((arrays[f"weights_{n}"], arrays[f"biases_{n}"]) for n in range(depth)),
+                Regions(*(arrays[f"region_{n}"] for n in ("columns", "centres", "whitening"))),
+                card.read_text(encoding="utf-8", errors="replace") if card.is_file() else "",
+            )
+        except KeyError as error:
+            raise InputError(f"{folder / ARRAYS} lacks the array {error}") from None
+        if fault := model._fault():
+            raise InputError(f"{folder} is not a usable model: {fault}")
+        return model
+
+    def _arrays(self) -> dict[str, NDArray]:
+        arrays = {"mean": self.mean, "scale": self.scale}
+        for number, (weights, biases) in enumerate(self.layers):
+            arrays |= {f"weights_{number}": weights, f"biases_{number}": biases}
+        arrays |= {"region_centres": self.regions.centres}
+        arrays |= {"region_whitening": self.regions.whitening}
+        floats = {name: array.astype(np.float32) for name, array in arrays.items()}
+        return floats | {"region_columns": self.regions.columns.astype(np.int32)}
+
+    def _fault(self) -> str | None:
+        inputs, regions = len(self.describer.names), self.regions
+        widths = [inputs, *(biases.size for _, biases in self.layers)]
+        if max(widths) > MAX_WIDTH or regions.columns.size > MAX_WIDTH:
+            return f"it is wider than the limit of {MAX_WIDTH} inputs or nodes"
+        if not self.layers or widths[-1] != len(self.header.phases):
+            return (
+                f"its last layer does not have one node for each of {listing(self.header.phases)}"
+            )
+        size, count = regions.columns.size, regions.centres.size // max(1, regions.columns.size)
+        shapes = {"mean": (inputs,), "scale": (inputs,), "region_columns": (size,)}
+        shapes_by_name: dict[str, tuple[int, ...]] = {
+            **shapes,
+            "region_centres": (count, size),
+            "region_whitening": (count, size, size),
+        }
+        for n in range(len(self.layers)):
+            shapes_by_name[f"weights_{n}"] = widths[n], widths[n + 1]
+            shapes_by_name[f"biases_{n}"] = (widths[n + 1],)
+        for name, array in self._arrays().items():
+            if array.shape != shapes_by_name[name]:
+                return f"{name} has shape {array.shape}, not {shapes_by_name[name]}"
+        if (
+            not (self.scale > 0).all()
+            or not ((regions.columns >= 0) & (regions.columns < inputs)).all()
+        ):
+            return "a scale is not positive, or a novelty column is not among the inputs"
+        return None
+
+
+def standardised(vectors: NDArray, mean: NDArray, scale: NDArray) -> NDArray[np.float32]:
+    """Descriptors as the first layer sees them."""
+    return np.clip((vectors - mean) / scale, -LARGEST_INPUT, LARGEST_INPUT, dtype=np.float32)

@@ -1,0 +1,43 @@
+"""Training a classifier from labelled trajectories."""
+
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from insitu.errors import InputError
+from insitu.phases.model import HEADER
+from insitu.phases.training.examples import Progress, quietly, read_examples
+from insitu.phases.training.fitting import Trained, fit
+from insitu.phases.training.plan import Plan
+from insitu.settings import read_toml
+
+
+def train(
+    plan: str | PathLike[str] | Mapping[str, Any],
+    out: str | PathLike[str] | None = None,
+    *,
+    overwrite: bool = False,
+    progress: Progress = quietly,
+) -> Trained:
+    """Train a classifier. The result has `classifier`, `accuracy` and `confusion`.
+
+    Args:
+        plan: a TOML file, whose paths are relative to itself, or the same settings as a mapping.
+        out: a folder for the model, its card, a confusion matrix and learning curves.
+        overwrite: replace a model that is already in `out`.
+        progress: called with a text, the work done and the total.
+    """
+    if isinstance(plan, Mapping):
+        settings, base = Plan.checked(plan, "train"), Path()
+    else:
+        settings, base = Plan.checked(read_toml(Path(plan)), plan), Path(plan).parent
+    folder = None if out is None else Path(out).expanduser()
+    if folder is not None:
+        if (folder / HEADER).exists() and not overwrite:
+            raise InputError(f"{folder} already holds a model: choose another folder, or overwrite")
+        folder.mkdir(parents=True, exist_ok=True)
+    trained = fit(read_examples(settings, base, progress), settings, progress)
+    if folder is not None:
+        trained.save(folder)
+    return trained

@@ -1,0 +1,139 @@
+"""From examples to a calibrated model, and how well it does."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax
+
+from insitu.errors import InputError
+from insitu.phases.classifier import Classifier
+from insitu.phases.model import UNKNOWN, Model, standardised
+from insitu.phases.network import MAX_WIDTH
+from insitu.phases.training import card
+from insitu.phases.training.examples import NO_PHASE, Examples, Progress, Split, quietly
+from insitu.phases.training.learning import Layers, learn
+from insitu.phases.training.novelty import distances, fit_regions, novelty_columns
+from insitu.phases.training.plan import Recipe
+from insitu.structure.descriptors import Describer
+
+LEAST_RECALL = 0.7
+"""A phase that is recognised less often than this in training cannot be told from another."""
+
+_SHARPNESS_RANGE = (0.1, 1.5)  # errorless validation would sharpen the softmax without end
+_TAIL = 0.1  # per cent of values at each end that do not count towards the scale
+_LEAST_SCALE = 1e-3  # of an input's size
+
+
+@dataclass(frozen=True)
+class Trained:
+    """A model and its record.
+
+    Attributes:
+        confusion: counts of held-out sites, by true phase (rows) and label (columns).
+        curves: loss and accuracy after each epoch.
+    """
+
+    model: Model
+    confusion: pd.DataFrame
+    curves: pd.DataFrame
+
+    @property
+    def classifier(self) -> Classifier:
+        return Classifier(self.model)
+
+    @property
+    def accuracy(self) -> float:
+        """The share of held-out sites that are right. Unknown counts as wrong."""
+        return float(np.trace(self.confusion) / self.confusion.to_numpy().sum())
+
+    def save(self, folder: Path) -> None:
+        """Write the model, its card, and the record as tables and plots."""
+        self.model.save(folder)
+        card.write_record(folder, self.confusion, self.curves)
+
+
+def fit(examples: Examples, recipe: Recipe, progress: Progress = quietly) -> Trained:
+    """Train on the training split; calibrate on validation; report on the test split, if any."""
+    header = recipe.header(examples.phases, examples.species)
+    describer = Describer(header.descriptors, header.species)
+    if len(describer.names) > MAX_WIDTH:
+        raise InputError(f"{len(describer.names)} descriptors exceed the limit of {MAX_WIDTH}")
+    examples = examples.divided()
+    (vectors, labels), (held_vectors, held_labels) = examples.of("train"), examples.of("validation")
+    mean, scale = _centre_and_scale(vectors[labels != NO_PHASE], recipe.network.plain)
+    inputs, held_inputs = (
+        standardised(vectors, mean, scale),
+        standardised(held_vectors, mean, scale),
+    )
+    training = inputs[labels != NO_PHASE], labels[labels != NO_PHASE]
+    validation = held_inputs[held_labels != NO_PHASE], held_labels[held_labels != NO_PHASE]
+
+    layers, curves = learn(
+        training, validation, len(header.phases), recipe.network, recipe.seed, progress
+    )
+    _require_separable(logits_of(layers, training[0]).argmax(axis=1), training[1], header.phases)
+    progress("calibrating", 0, None)
+    random = np.random.default_rng(recipe.seed)
+    regions = fit_regions(
+        inputs, labels, validation[0], novelty_columns(describer), recipe.novelty, random
+    )
+    model = Model(header, mean, scale, _calibrated(layers, *validation), regions)
+
+    judged: Split = "test" if any(s.split == "test" for s in examples.states) else "validation"
+    confusion = confusion_of(model, *examples.of(judged))
+    text = card.text(model, recipe, examples, confusion, judged)
+    return Trained(replace(model, card=text), confusion, pd.DataFrame(curves))
+
+
+def logits_of(layers: Layers, inputs: NDArray) -> NDArray:
+    """The network's output for standardised inputs."""
+    for weights, biases in layers[:-1]:
+        inputs = np.maximum(inputs @ weights + biases, 0)
+    return inputs @ layers[-1][0] + layers[-1][1]
+
+
+def confusion_of(model: Model, vectors: NDArray, labels: NDArray) -> pd.DataFrame:
+    """Count labelled sites by their true phase and the model's answer."""
+    phases, is_labelled = model.header.phases, labels != NO_PHASE
+    inputs = standardised(vectors[is_labelled], model.mean, model.scale)
+    answers = logits_of(model.layers, inputs).argmax(axis=1)
+    answers[distances(model.regions, inputs) > 1] = len(phases)
+    counts = np.zeros((len(phases), len(phases) + 1), int)
+    np.add.at(counts, (labels[is_labelled], answers), 1)
+    return pd.DataFrame(counts, list(phases), [*phases, UNKNOWN])
+
+
+def _centre_and_scale(vectors: NDArray, is_plain: bool) -> tuple[NDArray, NDArray]:
+    if is_plain:
+        return np.zeros(vectors.shape[1], np.float32), np.ones(vectors.shape[1], np.float32)
+    body = np.clip(vectors, *np.percentile(vectors, [_TAIL, 100 - _TAIL], axis=0))
+    mean, spread = body.mean(axis=0, dtype=float), body.std(axis=0, dtype=float)
+    scale = np.maximum(spread, _LEAST_SCALE * np.where(mean == 0, 1, abs(mean)))
+    return mean.astype(np.float32), scale.astype(np.float32)
+
+
+def _require_separable(answers: NDArray, labels: NDArray, phases: tuple[str, ...]) -> None:
+    for code, phase in enumerate(phases):
+        shares = np.bincount(answers[labels == code], minlength=len(phases)) / sum(labels == code)
+        if shares[code] < LEAST_RECALL:
+            rival = max((n for n in range(len(phases)) if n != code), key=lambda n: shares[n])
+            raise InputError(
+                f"{phase} cannot be told from {phases[rival]}: even in training, "
+                f"{shares[rival]:.0%} of its sites are taken for it. Check that their trajectories "
+                'hold what their labels say; if only density differs, set lengths = "absolute"'
+            )
+
+
+def _calibrated(layers: Layers, inputs: NDArray, labels: NDArray) -> Layers:
+    """Scale the last layer so that the held-out labels are as likely as they can be."""
+    logits, rows = logits_of(layers, inputs).astype(float), np.arange(len(labels))
+    sharpness = minimize_scalar(
+        lambda factor: -log_softmax(factor * logits, axis=1)[rows, labels].mean(),
+        bounds=_SHARPNESS_RANGE,
+    ).x
+    weights, biases = (np.float32(sharpness) * array for array in layers[-1])
+    return *layers[:-1], (weights, biases)

@@ -1,0 +1,57 @@
+"""Reading the JSON and the arrays that insitu stores: any file gives data or a clear error."""
+
+import json
+import math
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.lib import format as npy
+from numpy.typing import NDArray
+
+from insitu.errors import InputError
+
+MAX_HEADER_BYTES = 16 << 20
+
+
+def read_versioned_json(path: Path, newest: int) -> dict[str, Any]:
+    """Read a JSON object whose "format" is from 1 to `newest`."""
+    try:
+        if path.stat().st_size > MAX_HEADER_BYTES:
+            raise ValueError(f"it is larger than the limit of {MAX_HEADER_BYTES >> 20} MiB")
+        values = json.loads(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is damaged: {error}") from None
+    version = values.get("format") if isinstance(values, dict) else None
+    if type(version) is not int or version < 1:
+        raise InputError(f"{path} is damaged: it has no format version")
+    if version > newest:
+        raise InputError(
+            f"{path} has format version {version}, which is newer than this insitu reads "
+            f"(up to {newest}): upgrade insitu"
+        )
+    return values
+
+
+def read_arrays(path: Path, most_bytes: int) -> dict[str, NDArray]:
+    """Read an .npz file of finite numbers, refusing a large one before it is unpacked."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            arrays, size = {}, 0
+            for name in archive.namelist():
+                with archive.open(name) as member:
+                    npy.read_magic(member)
+                    shape, _, dtype = npy.read_array_header_1_0(member)
+                    size += math.prod(shape) * dtype.itemsize
+                    if size > most_bytes:
+                        raise ValueError(f"it exceeds the limit of {most_bytes >> 20} MiB")
+                    member.seek(0)
+                    array = arrays[name.removesuffix(".npy")] = npy.read_array(member)
+                if dtype.kind not in "fiu" or not np.isfinite(array).all():
+                    raise ValueError(f"{name} holds something other than finite numbers")
+            return arrays
+    except Exception as error:  # zipfile, zlib and NumPy raise a dozen kinds on damaged input
+        raise InputError(f"cannot read {path}: {error}") from None
