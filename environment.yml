@@ -25,8 +25,7 @@ dependencies:
   - signac
   - plotly
   - jinja2
-  - pyarrow-core
-  - libparquet
+  - fastparquet
   # files and training
   - ase
   - mdanalysis
