@@ -1,0 +1,201 @@
+"""`Committee`: neural network potentials that share their descriptors."""
+
+import json
+import os
+import zipfile
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from insitu.errors import InputError, listing, require
+from insitu.frame import Frame
+from insitu.potentials import n2p2
+from insitu.potentials.elements import TypeMap, element_indices, frame_of, symbols_of
+from insitu.potentials.evaluation import Evaluator, Network
+from insitu.potentials.files import replacing
+from insitu.potentials.kernels.fused import MEAN, MEMBERS
+from insitu.potentials.symmetry import CUTOFF_SHAPES, Function
+from insitu.threads import thread_count
+
+FORMAT_VERSION = 1
+FILE_NAME = "committee.npz"
+_MOST_BYTES = 1 << 30
+
+
+class Prediction(NamedTuple):
+    """The members' mean, in eV and Å. The last three are None unless `disagreement` was asked for.
+
+    Attributes:
+        energies, forces, virials: per atom. The stress is minus the summed virial over the volume.
+        member_energies: (members,).
+        member_forces: (members, atoms, 3).
+        disagreement: per atom, the members' standard deviation of a force component.
+    """
+
+    energy: float
+    energies: NDArray[np.float64]
+    forces: NDArray[np.float64]
+    virials: NDArray[np.float64]
+    member_energies: NDArray[np.float64]
+    member_forces: NDArray[np.float64] | None = None
+    disagreement: NDArray[np.float64] | None = None
+
+
+class Calibration(NamedTuple):
+    """What held-out frames showed. Errors are root mean squares of a force component, in eV/Å."""
+
+    factor: float  # true error over disagreement
+    force_error: float
+    largest_estimate: float  # of any one atom
+    frames: int
+
+
+def spread(member_forces: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Per atom, the members' standard deviation of a force component."""
+    return np.sqrt(member_forces.var(axis=0).mean(axis=1))
+
+
+class Committee:
+    """A committee potential. Get one from `Committee.load` or from `train`."""
+
+    def __init__(
+        self,
+        networks: Mapping[str, Network],
+        cutoff_shape: str = "tanh",
+        calibration: Calibration | None = None,
+    ) -> None:
+        self.networks = dict(networks)
+        self.elements = tuple(networks)
+        self.cutoff_shape = cutoff_shape
+        self.calibration = calibration
+        self.members = len(self.networks[self.elements[0]].weights[0])
+        _check(self)
+        self.evaluator = Evaluator(self.elements, list(networks.values()), cutoff_shape)
+        self.cutoff = self.evaluator.cutoff
+
+    def __repr__(self) -> str:
+        return f"<Committee of {self.members} members for {listing(self.elements)}>"
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], units: str | None = None) -> "Committee":
+        """Read our file, a training folder, or a folder of n2p2 members.
+
+        Args:
+            units: of n2p2 members, which record none. By default "bohr,hartree", with a warning.
+        """
+        path = Path(path).expanduser()
+        if not path.exists():
+            raise InputError(f"{path} does not exist")
+        if path.is_dir() and not (path / FILE_NAME).exists():
+            return cls(*n2p2.read_members(path, units))
+        if units is not None:
+            raise InputError(f"{path} is in Å and eV; units are only for n2p2 members")
+        return _read(path / FILE_NAME if path.is_dir() else path)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one .npz file of arrays and a JSON description."""
+        description = {
+            "format_version": FORMAT_VERSION,
+            "cutoff_shape": self.cutoff_shape,
+            "calibration": self.calibration and self.calibration._asdict(),
+            "functions": {
+                element: [function._asdict() for function in network.functions]
+                for element, network in self.networks.items()
+            },
+        }
+        arrays: dict[str, Any] = {"description": json.dumps(description)}
+        for element, network in self.networks.items():
+            arrays |= {f"{element}.mean": network.mean, f"{element}.scale": network.scale}
+            arrays |= {f"{element}.weights.{i}": w for i, w in enumerate(network.weights)}
+            arrays |= {f"{element}.biases.{i}": b for i, b in enumerate(network.biases)}
+        with replacing(Path(path)) as temporary, temporary.open("wb") as file:
+            np.savez(file, **arrays)
+
+    def export_n2p2(self, folder: str | os.PathLike[str], units: str = "bohr,hartree") -> None:
+        """Write a folder for each member, as n2p2 and LAMMPS's `pair hdnnp` read them."""
+        n2p2.write_members(Path(folder), self.networks, self.cutoff_shape, units)
+
+    def element_indices(self, frame: Frame, types: TypeMap = None) -> NDArray[np.int32]:
+        """Each particle's place in `elements`. An element that the model lacks is refused."""
+        return element_indices(symbols_of(frame, types), self.elements)
+
+    def evaluate(
+        self,
+        frame: Any,
+        *,
+        types: TypeMap = None,
+        disagreement: bool = False,
+        threads: int | None = None,
+    ) -> Prediction:
+        """Evaluate a `Frame` or ASE atoms. The disagreement takes about four times as long."""
+        frame = frame if isinstance(frame, Frame) else frame_of(frame)
+        elements = self.element_indices(frame, types)
+        mode, sets = (MEMBERS, self.members) if disagreement else (MEAN, 1)
+        by_member, forces, virials = self.evaluator.forces(
+            frame, elements, mode, sets, thread_count(threads), len(frame)
+        )
+        energies = by_member.mean(axis=1)
+        mean = float(energies.sum()), energies, forces.mean(axis=0), virials.mean(axis=0)
+        extras = (forces, spread(forces)) if disagreement else ()
+        return Prediction(*mean, by_member.sum(axis=0), *extras)
+
+    def calculator(self, threads: int | None = None) -> Any:
+        """An ASE calculator of the members' mean."""
+        require("ase", extra="potentials")
+        from insitu.potentials.calculator import CommitteeCalculator
+
+        return CommitteeCalculator(self, threads)
+
+
+def _check(committee: Committee) -> None:
+    """The kernel checks no bounds, so every shape is checked here."""
+    if committee.cutoff_shape not in CUTOFF_SHAPES:
+        raise InputError(f"the cutoff shape must be one of {listing(CUTOFF_SHAPES)}")
+    if len({len(network.weights) for network in committee.networks.values()}) > 1:
+        raise InputError("the networks of all elements must have the same number of layers")
+    for element, (functions, mean, scale, weights, biases) in committee.networks.items():
+        sizes = [len(functions), *(np.shape(bias)[-1] for bias in biases[:-1]), 1]
+        expected = [(sizes[0],)] * 2 + [(committee.members, size) for size in sizes[1:]]
+        expected += [(committee.members, *sizes[i : i + 2]) for i in range(len(sizes) - 1)]
+        arrays = [mean, scale, *biases, *weights]
+        if len(weights) < 2 or [a.shape for a in arrays] != expected or 0 in expected[-1] + (*sizes,):
+            raise InputError(f"the arrays of the network for {element} do not fit together")
+        if not all(np.isfinite(array).all() for array in arrays):
+            raise InputError(f"the network for {element} holds numbers that are not finite")
+
+
+def _read(path: Path) -> Committee:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(entry.file_size for entry in archive.infolist()) > _MOST_BYTES:
+                raise InputError(f"{path} is larger than the 1 GiB limit for a committee")
+        with np.load(path) as file:
+            arrays = dict(file)
+        description = json.loads(str(arrays["description"]))
+        if description["format_version"] != FORMAT_VERSION:
+            raise InputError(
+                f"{path} has format version {description['format_version']}, and this insitu "
+                f"reads version {FORMAT_VERSION}"
+            )
+        networks = {}
+        for element, functions in description["functions"].items():
+            layers = range(sum(name.startswith(f"{element}.weights.") for name in arrays))
+            networks[element] = Network(
+                [Function(**f | {"neighbours": tuple(f["neighbours"])}) for f in functions],
+                arrays[f"{element}.mean"],
+                arrays[f"{element}.scale"],
+                [arrays[f"{element}.weights.{layer}"] for layer in layers],
+                [arrays[f"{element}.biases.{layer}"] for layer in layers],
+            )
+        calibration = description["calibration"] and Calibration(**description["calibration"])
+        return Committee(networks, description["cutoff_shape"], calibration)
+    except InputError:
+        raise
+    except (zipfile.BadZipFile, zlib.error, LookupError, TypeError, ValueError) as error:
+        raise InputError(
+            f"{path} is not a committee saved by insitu, or it is damaged ({error!r})"
+        ) from None

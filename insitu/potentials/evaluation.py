@@ -1,0 +1,168 @@
+"""Running the kernel over a frame, or over bonds that an engine has listed."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from insitu.errors import FrameError, listing
+from insitu.frame import Frame
+from insitu.potentials.kernels.angular import FAMILY_SIZE
+from insitu.potentials.kernels.bonds import MOST_NEIGHBOURS, add_forces, list_bonds
+from insitu.potentials.kernels.fused import CHANNELS, evaluate_bonds
+from insitu.potentials.kernels.network import BLOCK, Networks
+from insitu.potentials.symmetry import Function, tabulate
+from insitu.simd import LANES, whole_vectors
+from insitu.structure.brick import fold, upright
+from insitu.structure.grid import build_grid
+from insitu.threads import over_chunks
+
+CHUNK = 96  # atoms per task
+_CHUNKS_PER_THREAD = 4  # held in memory at once
+_FARTHEST = 1e9  # Å; float64 still resolves a bond there
+
+
+class Network(NamedTuple):
+    """All members' networks for one element, in Å and eV.
+
+    The input is (G - mean) * scale. Hidden layers use tanh, and the one output is linear.
+    """
+
+    functions: Sequence[Function]
+    mean: NDArray[np.float64]
+    scale: NDArray[np.float64]
+    weights: Sequence[NDArray[np.float64]]  # per layer, (members, inputs, outputs)
+    biases: Sequence[NDArray[np.float64]]  # per layer, (members, outputs)
+
+
+class Piece(NamedTuple):
+    """The kernel's work on some atoms. Vectors and gradients are along the brick's axes."""
+
+    atoms: NDArray[np.int32]
+    bond_start: NDArray[np.int64]
+    neighbours: NDArray[np.int32]
+    vectors: NDArray[np.float64]
+    results: NDArray[np.float32]
+    gradients: NDArray[np.float64]
+
+
+class Evaluator:
+    """A committee's networks, packed for the kernel."""
+
+    def __init__(self, elements: Sequence[str], networks: Sequence[Network], shape: str) -> None:
+        self.basis, self.channels = tabulate(elements, [n.functions for n in networks], shape)
+        self.cutoff = max(function.cutoff for n in networks for function in n.functions)
+        self.output_bias = np.array([network.biases[-1][:, 0] for network in networks])
+        counts = np.diff(self.basis.radial_start) + FAMILY_SIZE * np.diff(self.basis.family_start)
+        self.networks = _pack(networks, self.channels, counts)
+
+    def on_bonds(
+        self,
+        mode: int,
+        centres: NDArray[np.int32],
+        bond_start: NDArray[np.int64],
+        kinds: NDArray[np.int32],
+        vectors: NDArray[np.float64],
+        gradients: NDArray[np.float64],
+    ) -> NDArray[np.float32]:
+        """Fill `gradients`, and return the results as `evaluate_bonds` defines them."""
+        networks = self.networks
+        width = networks.centre.shape[1] if mode == CHANNELS else whole_vectors(networks.members)
+        results = np.empty((len(centres), width), np.float32)
+        evaluate_bonds(
+            self.basis, networks, mode, centres, bond_start, kinds, vectors, results, gradients
+        )
+        return results
+
+    def energies(self, centres: NDArray[np.int32], results: NDArray) -> NDArray[np.float64]:
+        """(atoms, members), from the results of `on_bonds`."""
+        return results[:, : self.networks.members] + self.output_bias[centres]
+
+    def pieces(
+        self, frame: Frame, elements: NDArray[np.int32], mode: int, sets: int, threads: int, owned: int
+    ) -> tuple[NDArray[np.float64], Iterator[Piece]]:
+        """The brick's axes, and the kernel's work on the first `owned` atoms, in a fixed order."""
+        lattice, axes = upright(frame.box, frame.periodic)
+        if not owned:
+            return axes, iter(())
+        if not np.abs(frame.positions).max() < _FARTHEST:
+            lost = frame.ids[~(np.abs(frame.positions) < _FARTHEST).all(axis=1)]
+            raise FrameError(f"atoms {listing(lost)} have no finite position")
+        points, bounds = fold(frame.positions, lattice, axes)
+        grid = build_grid(points, bounds, lattice, owned, self.cutoff / 2, self.cutoff)
+
+        def work(offset: int, first: int, stop: int) -> Piece:
+            first, stop = offset + first, offset + stop
+            bond_start, others, kinds, vectors = list_bonds(grid, elements, self.cutoff, first, stop)
+            atoms = grid.site[first:stop]
+            if len(bond_start) <= len(atoms):
+                raise FrameError(
+                    f"atom {frame.ids[atoms[len(bond_start) - 1]]} has over {MOST_NEIGHBOURS} "
+                    f"neighbours within {self.cutoff:.2f} Å: are the lengths really in Å?"
+                )
+            gradients = np.empty((sets, len(kinds), 3))
+            results = self.on_bonds(mode, elements[atoms], bond_start, kinds, vectors, gradients)
+            if not np.isfinite(results).all():
+                stuck = frame.ids[atoms[~np.isfinite(results).all(axis=1)]]
+                raise FrameError(f"atoms {listing(np.sort(stuck))} lie on top of another atom")
+            return Piece(atoms, bond_start, others, vectors, results, gradients)
+
+        wave = CHUNK * _CHUNKS_PER_THREAD * threads
+        return axes, (
+            piece
+            for at in range(0, owned, wave)
+            for piece in over_chunks(partial(work, at), min(wave, owned - at), threads, CHUNK)
+        )
+
+    def forces(
+        self, frame: Frame, elements: NDArray[np.int32], mode: int, sets: int, threads: int, owned: int
+    ) -> tuple[NDArray, NDArray, NDArray]:
+        """Energies (atoms, members), forces (sets, atoms, 3) and virials (sets, atoms, 3, 3)."""
+        energies = np.zeros((len(frame), self.networks.members))
+        forces, virials = np.zeros((sets, len(frame), 3)), np.zeros((sets, len(frame), 3, 3))
+        axes, pieces = self.pieces(frame, elements, mode, sets, threads, owned)
+        for atoms, bond_start, neighbours, vectors, results, gradients in pieces:
+            energies[atoms] = self.energies(elements[atoms], results)
+            add_forces(atoms, bond_start, neighbours, vectors, gradients, forces, virials)
+        if (axes != np.eye(3)).any():
+            return energies, forces @ axes, axes.T @ virials @ axes
+        return energies, forces, virials
+
+
+def _pack(networks: Sequence[Network], channels: Sequence[NDArray], counts: NDArray) -> Networks:
+    members = len(networks[0].weights[0])
+    lanes = whole_vectors(members)
+    centre = np.zeros((len(networks), whole_vectors(counts.max())), np.float32)
+    widths, blocks = [], []
+    for element, (network, channel) in enumerate(zip(networks, channels, strict=True)):
+        sizes = [counts[element], *(bias.shape[1] for bias in network.biases[:-1])]
+        padded = [-(-size // BLOCK) * BLOCK for size in sizes]
+        centre[element, channel] = network.mean
+        parts = []
+        for layer, (weight, bias) in enumerate(zip(network.weights, network.biases, strict=True)):
+            if layer == len(sizes) - 1:
+                part = np.zeros((lanes, padded[layer]))
+                part[:members, : sizes[layer]] = weight[:, :, 0]
+            else:
+                part = np.zeros((lanes, padded[layer] + 1, padded[layer + 1]))
+                used = part[:members, :, : sizes[layer + 1]]
+                used[:, -1] = bias
+                if layer:
+                    used[:, : sizes[layer]] = weight
+                else:
+                    scaled = weight * network.scale[:, None]
+                    np.add.at(used, (slice(None), channel), scaled)
+                    # Makes up for the rounding of the mean to float32.
+                    used[:, -1] += (centre[element, channel] - network.mean) @ scaled
+            parts.append(part.reshape(lanes // LANES, LANES, -1))
+        blocks += [group.T.ravel() for group in np.concatenate(parts, axis=2)]
+        widths.append(padded)
+    start = np.cumsum([0, *map(len, blocks)])
+    # Vectors that straddle cache lines would cost two loads each.
+    memory = np.empty(start[-1] + LANES, np.float32)
+    weights = memory[-memory.ctypes.data // memory.itemsize % LANES :][: start[-1]]
+    np.concatenate(blocks, out=weights)
+    starts = start[:-1].reshape(len(networks), -1)
+    return Networks(np.array(widths, np.int32), starts, weights, centre, members)

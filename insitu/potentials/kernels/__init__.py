@@ -1,0 +1,1 @@
+"""The compiled parts of a committee potential."""

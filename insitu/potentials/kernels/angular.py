@@ -1,0 +1,236 @@
+"""Angular symmetry functions: sums over pairs of bonds (j, k) of g_j g_k g_jk (1 ± cos)^ζ.
+
+The lanes hold eight bonds k while j runs over the others. Pairs too far apart come out as zero,
+which is cheaper than sorting them out. Everything about one atom is done in one visit, so ranks
+and threads exchange nothing. The pass for the values leaves what the gradient needs on a tape.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from insitu.jit import step
+from insitu.potentials.kernels.functions import add_lane_sums, lane_sum
+from insitu.potentials.kernels.shell import STEEPNESS, Shell, envelope_at
+from insitu.simd import (
+    LANES,
+    Pointer,
+    Vector,
+    lane_numbers,
+    load,
+    maximum,
+    select,
+    splat,
+    sqrt,
+    store,
+)
+
+FAMILY_SIZE = 4
+TAPE_STEP = 3 * LANES  # the cosine, the product of envelopes, and its fall with r_jk
+PARTIAL_STEP = 4 * LANES  # per bond j, its gradient before the lanes are summed
+USUAL_ZETA = 4
+_LEAST_SQUARE = 1e-6  # a bond paired with itself must stay finite
+
+
+class Family(NamedTuple):
+    """A row of `Basis.families`."""
+
+    first: int
+    second: int
+    envelope: int
+    zeta: int
+    narrow: bool  # whether the distance between the two neighbours has an envelope too
+
+
+@step
+def family_at(rows: Pointer, index: int) -> Family:
+    at = 5 * index
+    return Family(rows[at], rows[at + 1], rows[at + 2], rows[at + 3], rows[at + 4] != 0)
+
+
+@step
+def _partners_stop(shell: Shell, family: Family, block: int) -> int:
+    stop = shell.stop[family.second]
+    return min(stop, block + LANES - 1) if family.first == family.second else stop
+
+
+@step
+def tape_length(shell: Shell, family: Family) -> int:
+    steps = 0
+    for block in range(shell.start[family.first], shell.stop[family.first], LANES):
+        steps += _partners_stop(shell, family, block) - shell.start[family.second]
+    return steps * TAPE_STEP
+
+
+@step
+def _power(base: Vector, exponent: int) -> Vector:
+    result = splat(np.float32(1))
+    for _ in range(exponent):
+        result *= base
+    return result
+
+
+@step
+def _measure_triangles(shell: Shell, family: Family, tape: Pointer, at: int) -> int:
+    """Tape each cosine, g_j g_k and r_jk. Apart from the polynomial, so that both loops overlap."""
+    row = family.envelope * shell.room
+    for block in range(shell.start[family.first], shell.stop[family.first], LANES):
+        x, y, z = load(shell.x, block), load(shell.y, block), load(shell.z, block)
+        length, envelope = load(shell.length, block), load(shell.envelope, row + block)
+        square, twice = length * length, length + length
+        # Between like neighbours, each pair counts once.
+        later = lane_numbers() + (block if family.first == family.second else shell.room)
+        later -= shell.start[family.second]
+        for j in range(shell.start[family.second], _partners_stop(shell, family, block)):
+            cosine = x * shell.x[j] + y * shell.y[j] + z * shell.z[j]
+            apart = (shell.length[j] - twice * cosine) * shell.length[j] + square
+            store(tape, at, cosine)
+            store(tape, at + LANES, select(later > 0, envelope * shell.envelope[row + j], 0))
+            store(tape, at + 2 * LANES, sqrt(maximum(_LEAST_SQUARE, apart)))
+            later -= 1
+            at += TAPE_STEP
+    return at
+
+
+@step
+def _close_triangles(table: Pointer, steep: bool, tape: Pointer, first: int, stop: int) -> None:
+    for at in range(first, stop, TAPE_STEP):
+        both, apart = load(tape, at + LANES), load(tape, at + 2 * LANES)
+        value, fall = envelope_at(table, apart * apart, apart, steep)
+        store(tape, at + LANES, both * value)
+        store(tape, at + 2 * LANES, both * fall)
+
+
+@step
+def _sum_triangles(
+    zeta: int, tape: Pointer, first: int, stop: int, values: Pointer, channel: int
+) -> None:
+    plus_1 = minus_1 = plus_zeta = minus_zeta = splat(np.float32(0))
+    for at in range(first, stop, TAPE_STEP):
+        cosine, weight = load(tape, at), load(tape, at + LANES)
+        plus, minus = 1 + cosine, 1 - cosine
+        plus_1 += weight * plus
+        minus_1 += weight * minus
+        if zeta == USUAL_ZETA:
+            plus_zeta += weight * _power(plus * plus, 2)
+            minus_zeta += weight * _power(minus * minus, 2)
+        else:
+            plus_zeta += weight * _power(plus, zeta)
+            minus_zeta += weight * _power(minus, zeta)
+    norm = 2 / (1 << zeta)
+    values[channel], values[channel + 1] = lane_sum(plus_1), lane_sum(minus_1)
+    values[channel + 2] = lane_sum(plus_zeta) * norm
+    values[channel + 3] = lane_sum(minus_zeta) * norm
+
+
+@step
+def angular_values(
+    shell: Shell,
+    family: Family,
+    table: Pointer,
+    tape: Pointer,
+    first: int,
+    values: Pointer,
+    channel: int,
+) -> int:
+    """Write a family's four channels. Returns where its stretch of the tape ends."""
+    stop = _measure_triangles(shell, family, tape, first)
+    # Constant arguments let the compiler make a loop of its own for the usual case.
+    if not family.narrow:
+        for at in range(first, stop, TAPE_STEP):
+            store(tape, at + 2 * LANES, splat(np.float32(0)))
+    elif table[STEEPNESS * LANES] > 0:
+        _close_triangles(table, True, tape, first, stop)
+    else:
+        _close_triangles(table, False, tape, first, stop)
+    if family.zeta == USUAL_ZETA:
+        _sum_triangles(USUAL_ZETA, tape, first, stop, values, channel)
+    else:
+        _sum_triangles(family.zeta, tape, first, stop, values, channel)
+    return stop
+
+
+@step
+def _add_to(memory: Pointer, at: int, vector: Vector) -> None:
+    store(memory, at, load(memory, at) + vector)
+
+
+@step
+def _weigh_triangles(
+    zeta: int, weights: Pointer, channel: int, tape: Pointer, first: int, stop: int, into: Pointer
+) -> None:
+    """Per triangle: its energy, its fall with r_jk over r_jk, and its derivative by the cosine."""
+    norm = np.float32(2 / (1 << zeta))
+    plus_1, minus_1 = weights[channel], weights[channel + 1]
+    plus_zeta, minus_zeta = weights[channel + 2] * norm, weights[channel + 3] * norm
+    correction = (plus_1 - minus_1) * np.float32(1 - zeta)
+    for at in range(first, stop, TAPE_STEP):
+        cosine, weight = load(tape, at), load(tape, at + LANES)
+        plus, minus = 1 + cosine, 1 - cosine
+        rising = _power(plus, zeta - 1) * plus_zeta + plus_1
+        falling = _power(minus, zeta - 1) * minus_zeta + minus_1
+        angular = rising * plus + falling * minus
+        store(into, at - first, weight * angular)
+        store(into, at - first + LANES, load(tape, at + 2 * LANES) * angular)
+        store(into, at - first + 2 * LANES, weight * ((rising - falling) * zeta + correction))
+
+
+@step
+def add_angular_gradient(
+    shell: Shell,
+    family: Family,
+    weights: Pointer,
+    channel: int,
+    tape: Pointer,
+    at: int,
+    weighed: Pointer,
+    partial: Pointer,
+) -> None:
+    """Add the gradient of a weighted sum of a family's channels to `shell` and to `partial`."""
+    row, start = family.envelope * shell.room, shell.start[family.second]
+    for block in range(shell.start[family.first], shell.stop[family.first], LANES):
+        stop = _partners_stop(shell, family, block)
+        end = at + (stop - start) * TAPE_STEP
+        if family.zeta == USUAL_ZETA:
+            _weigh_triangles(USUAL_ZETA, weights, channel, tape, at, end, weighed)
+        else:
+            _weigh_triangles(family.zeta, weights, channel, tape, at, end, weighed)
+        x, y, z = load(shell.x, block), load(shell.y, block), load(shell.z, block)
+        length = load(shell.length, block)
+        energies = falls = bends = sum_x = sum_y = sum_z = splat(np.float32(0))
+        for j in range(start, stop):
+            here, mine = (j - start) * TAPE_STEP, j * PARTIAL_STEP
+            energy, fall = load(weighed, here), load(weighed, here + LANES)
+            by_cosine = load(weighed, here + 2 * LANES)
+            bend, pull = by_cosine * load(tape, at + here), fall * shell.length[j]
+            turn = by_cosine + pull * length
+            energies += energy
+            falls += fall
+            bends += bend
+            sum_x += turn * shell.x[j]
+            sum_y += turn * shell.y[j]
+            sum_z += turn * shell.z[j]
+            along = load(partial, mine) - pull + energy * shell.log_slope[row + j]
+            store(partial, mine, along - bend * shell.per_length[j])
+            _add_to(partial, mine + LANES, turn * x)
+            _add_to(partial, mine + 2 * LANES, turn * y)
+            _add_to(partial, mine + 3 * LANES, turn * z)
+        along = energies * load(shell.log_slope, row + block) - falls * length
+        _add_to(shell.along, block, along - bends * load(shell.per_length, block))
+        _add_to(shell.across_x, block, sum_x)
+        _add_to(shell.across_y, block, sum_y)
+        _add_to(shell.across_z, block, sum_z)
+        at = end
+
+
+@step
+def collect_partial(shell: Shell, size: int, partial: Pointer) -> None:
+    """Move the lane sums of `partial` into the shell's gradient, and leave it zero."""
+    for block in range(0, size, LANES):
+        first = block * PARTIAL_STEP
+        add_lane_sums(partial, first, PARTIAL_STEP, shell.along, block)
+        add_lane_sums(partial, first + LANES, PARTIAL_STEP, shell.across_x, block)
+        add_lane_sums(partial, first + 2 * LANES, PARTIAL_STEP, shell.across_y, block)
+        add_lane_sums(partial, first + 3 * LANES, PARTIAL_STEP, shell.across_z, block)
+        for at in range(first, first + LANES * PARTIAL_STEP, LANES):
+            store(partial, at, splat(np.float32(0)))

@@ -1,0 +1,73 @@
+"""Elementary functions of float32 vectors, good to about one part in ten million."""
+
+import math
+from typing import Any
+
+from llvmlite import ir
+from numba.extending import intrinsic
+
+from insitu.jit import step
+from insitu.simd import (
+    LANES,
+    Pointer,
+    Vector,
+    lane,
+    load,
+    maximum,
+    minimum,
+    scratch,
+    store,
+    transpose,
+)
+
+_EXPONENT_LIMIT = 40.0  # keeps products clear of denormal numbers, which are slow
+_MANTISSA_BITS = 23
+_ROUNDER = 1.5 * 2**_MANTISSA_BITS + 127  # adding it leaves a biased exponent in the lowest bits
+_LOG2_E = 1 / math.log(2)
+_LN_2 = math.log(2)
+_SQUARE = LANES * LANES
+
+
+@intrinsic
+def _low_bits_as_exponent(_: Any, vector: Any) -> Any:
+    def generate(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        integers = ir.VectorType(ir.IntType(32), LANES)
+        shift = integers([_MANTISSA_BITS] * LANES)
+        shifted = builder.shl(builder.bitcast(values[0], integers), shift)
+        return builder.bitcast(shifted, values[0].type)
+
+    return vector(vector), generate
+
+
+@step
+def exp(x: Vector) -> Vector:
+    """e^x for x up to 40. It levels off below -40."""
+    x = maximum(-_EXPONENT_LIMIT, x)
+    rounded = x * _LOG2_E + _ROUNDER
+    rest = x - (rounded - _ROUNDER) * _LN_2
+    square = rest * rest
+    high = (rest * (1 / 120) + 1 / 24) + square * (rest * (1 / 5040) + 1 / 720)
+    series = (rest + 1) + square * ((rest * (1 / 6) + 0.5) + square * high)
+    return series * _low_bits_as_exponent(rounded)
+
+
+@step
+def tanh(x: Vector) -> Vector:
+    return 1 - 2 / (exp(minimum(_EXPONENT_LIMIT, x + x)) + 1)
+
+
+@step
+def lane_sum(v: Vector) -> float:
+    low = (lane(v, 0) + lane(v, 4)) + (lane(v, 2) + lane(v, 6))
+    return low + ((lane(v, 1) + lane(v, 5)) + (lane(v, 3) + lane(v, 7)))
+
+
+@step
+def add_lane_sums(source: Pointer, first: int, stride: int, target: Pointer, start: int) -> None:
+    """Add the lane sums of LANES vectors, `stride` scalars apart, to consecutive scalars."""
+    square = scratch(source[0], _SQUARE)
+    transpose(source, first, stride, square, 0, LANES)
+    total = load(target, start)
+    for row in range(LANES):
+        total += load(square, row * LANES)
+    store(target, start, total)

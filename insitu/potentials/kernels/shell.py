@@ -1,0 +1,151 @@
+"""One atom's neighbours, laid out for vectors, and the pair terms of its symmetry functions.
+
+Every function is a product of *envelopes* g(r) = cutoff(r) exp(-η r²). An envelope is held as
+q(t)² or q(t)³, with q a polynomial in t = 1 - r / r_c, so it costs no transcendental function.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from insitu.jit import step
+from insitu.potentials.kernels.functions import exp, lane_sum
+from insitu.simd import LANES, Pointer, Vector, load, maximum, select, splat, sqrt, store
+
+DEGREE = 7
+
+# The columns of `Basis.envelopes`. STEEPNESS is an η too large for the polynomial to absorb.
+PER_CUTOFF, POWER, STEEPNESS, COEFFICIENTS = 0, 1, 2, 3
+ENVELOPE_COLUMNS = COEFFICIENTS + DEGREE
+
+SHELL_ROWS = 9
+_BEYOND = 1e3  # where padding lies, in Å
+
+
+class Basis(NamedTuple):
+    """The symmetry functions of all elements. An atom's *channels* are its radial functions,
+    then four for each angular family: λ = 1 and -1 at ζ = 1, then at the family's own ζ."""
+
+    envelopes: NDArray[np.float32]  # (envelopes, ENVELOPE_COLUMNS, LANES), equal in every lane
+    radial_start: NDArray[np.int32]  # per element, and one past the last
+    radial: NDArray[np.int32]  # rows of (neighbour's element, envelope)
+    gaussians: NDArray[np.float32]  # rows of (η, shift)
+    family_start: NDArray[np.int32]
+    families: NDArray[np.int32]  # rows of (element, element, envelope, ζ, whether narrow)
+
+
+class Shell(NamedTuple):
+    """Bonds by element of the neighbour. Each element's run is padded to whole vectors."""
+
+    start: Pointer  # per element
+    stop: Pointer  # per element, before the padding
+    bond: Pointer  # the row in the caller's list
+    x: Pointer  # x, y and z are of unit length once `finish_shell` has run
+    y: Pointer
+    z: Pointer
+    length: Pointer
+    per_length: Pointer
+    # The gradient by each bond is `along` times its direction, plus `across` over its length.
+    along: Pointer
+    across_x: Pointer
+    across_y: Pointer
+    across_z: Pointer
+    room: int
+    envelope: Pointer  # (envelopes, room)
+    log_slope: Pointer  # (envelopes, room): g' / g
+
+
+@step
+def sort_shell(
+    shell: Shell, elements: int, kinds: Pointer, vectors: Pointer, first: int, stop: int
+) -> int:
+    """Take an atom's bonds from the lists. Returns the shell's padded size."""
+    for element in range(elements):
+        shell.stop[element] = 0
+    for bond in range(first, stop):
+        shell.stop[kinds[bond]] += 1
+    size = 0
+    for element in range(elements):
+        padded = (shell.stop[element] + LANES - 1) // LANES * LANES
+        shell.start[element], shell.stop[element] = size, size
+        size += padded
+    for at in range(0, size, LANES):
+        store(shell.x, at, splat(np.float32(_BEYOND)))
+        store(shell.y, at, splat(np.float32(0)))
+        store(shell.z, at, splat(np.float32(0)))
+    for bond in range(first, stop):
+        at = shell.stop[kinds[bond]]
+        shell.stop[kinds[bond]] = at + 1
+        shell.bond[at] = bond
+        shell.x[at], shell.y[at] = vectors[3 * bond], vectors[3 * bond + 1]
+        shell.z[at] = vectors[3 * bond + 2]
+    return size
+
+
+@step
+def envelope_at(table: Pointer, square: Vector, r: Vector, steep: bool) -> tuple[Vector, Vector]:
+    """An envelope, and -g' / r."""
+    per_cutoff, power = load(table, PER_CUTOFF * LANES), load(table, POWER * LANES)
+    t = maximum(0, 1 - r * per_cutoff)
+    slope = load(table, (COEFFICIENTS + DEGREE - 1) * LANES)
+    q = slope * t + load(table, (COEFFICIENTS + DEGREE - 2) * LANES)
+    for order in range(DEGREE - 3, -1, -1):
+        slope = slope * t + q
+        q = q * t + load(table, (COEFFICIENTS + order) * LANES)
+    slope, q = slope * t + q, q * t
+    lower = select(power > 2, q * q, q)
+    value, fall = lower * q, lower * (slope * (power * per_cutoff / r))
+    if steep:
+        steepness = load(table, STEEPNESS * LANES)
+        gaussian = exp(0 - steepness * square)
+        return value * gaussian, (fall + value * (steepness + steepness)) * gaussian
+    return value, fall
+
+
+@step
+def finish_shell(shell: Shell, size: int) -> None:
+    """Split the bonds into lengths and directions."""
+    for at in range(0, size, LANES):
+        x, y, z = load(shell.x, at), load(shell.y, at), load(shell.z, at)
+        length = sqrt(x * x + y * y + z * z)
+        per_length = 1 / length
+        store(shell.length, at, length)
+        store(shell.per_length, at, per_length)
+        store(shell.x, at, x * per_length)
+        store(shell.y, at, y * per_length)
+        store(shell.z, at, z * per_length)
+
+
+@step
+def fill_envelope(shell: Shell, size: int, table: Pointer, row: int) -> None:
+    steep = table[STEEPNESS * LANES] > 0
+    for at in range(0, size, LANES):
+        r = load(shell.length, at)
+        value, fall = envelope_at(table, r * r, r, steep)
+        store(shell.envelope, row * shell.room + at, value)
+        store(shell.log_slope, row * shell.room + at, select(value > 0, 0 - fall * r / value, 0))
+
+
+@step
+def radial_value(
+    shell: Shell, element: int, envelope: int, eta: float, shift: float, slopes: Pointer, row: int
+) -> float:
+    """One radial function. Its derivative by each length is left in a row of `slopes`."""
+    total = splat(np.float32(0))
+    for at in range(shell.start[element], shell.stop[element], LANES):
+        offset = load(shell.length, at) - shift
+        descent = offset * -eta
+        term = exp(descent * offset) * load(shell.envelope, envelope * shell.room + at)
+        rate = load(shell.log_slope, envelope * shell.room + at) + (descent + descent)
+        store(slopes, row * shell.room + at, term * rate)
+        total += term
+    return lane_sum(total)
+
+
+@step
+def add_radial_gradient(
+    shell: Shell, element: int, weight: float, slopes: Pointer, row: int
+) -> None:
+    for at in range(shell.start[element], shell.stop[element], LANES):
+        store(shell.along, at, load(shell.along, at) + load(slopes, row * shell.room + at) * weight)

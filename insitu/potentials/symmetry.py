@@ -1,0 +1,138 @@
+"""Behler's symmetry functions: what they are, the generic set, and their tables for the kernel."""
+
+from collections.abc import Callable, Sequence
+from itertools import combinations_with_replacement
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from insitu.errors import InputError
+from insitu.potentials.kernels.angular import FAMILY_SIZE, USUAL_ZETA
+from insitu.potentials.kernels.shell import DEGREE, ENVELOPE_COLUMNS, Basis
+from insitu.potentials.units import BOHR
+from insitu.simd import LANES
+
+MOST_ELEMENTS = 8
+_MOST_ZETA = 32
+_LONGEST_CUTOFF = 30.0
+_GENTLE = 0.6  # the largest η r_c² / power that the polynomial absorbs
+
+# A cutoff is root(t) ** power, where t = 1 - r / r_c.
+CUTOFF_SHAPES: dict[str, tuple[Callable[[NDArray], NDArray], int]] = {
+    "tanh": (np.tanh, 3),
+    "normalised tanh": (lambda t: np.tanh(t) / np.tanh(1), 3),
+    "cosine": (lambda t: np.sin(np.pi / 2 * t), 2),
+}
+
+
+class Function(NamedTuple):
+    """One symmetry function, in Å, with f the cutoff function.
+
+    radial: Σ_j exp(-η (r_j - shift)²) f_j
+    wide:   2^(1-ζ) Σ_{j<k} (1 + sign cos θ)^ζ exp(-η (r_j² + r_k²)) f_j f_k
+    narrow: the same with a further exp(-η r_jk²) f_jk
+    """
+
+    kind: Literal["radial", "narrow", "wide"]
+    neighbours: tuple[str, ...]
+    cutoff: float
+    eta: float
+    shift: float = 0.0
+    zeta: int = 1
+    sign: int = 1
+
+
+def generic_functions(elements: Sequence[str]) -> list[Function]:
+    """The set of Schran et al. (2021): 10 radial per neighbour, 4 angular per pair of them."""
+    cutoff = 12 * BOHR
+    radial = [
+        Function("radial", (element,), cutoff, 0.307789 / BOHR**2, float(shift) * BOHR)
+        for element in elements
+        for shift in np.linspace(0.2645, 11.7355, 10)
+    ]
+    return radial + [
+        Function("narrow", pair, cutoff, 0.011912 / BOHR**2, zeta=zeta, sign=sign)
+        for pair in combinations_with_replacement(elements, 2)
+        for zeta in (1, 4)
+        for sign in (1, -1)
+    ]
+
+
+def tabulate(
+    elements: Sequence[str], functions: Sequence[Sequence[Function]], shape: str
+) -> tuple[Basis, list[NDArray[np.intp]]]:
+    """The kernel's tables, and per element the channel of each of its functions."""
+    envelopes: dict[tuple[float, float], int] = {}
+    radial: list[tuple[int, int]] = []
+    gaussians: list[tuple[float, float]] = []
+    families: list[tuple[int, ...]] = []
+    radial_start, family_start, channels = [0], [0], []
+
+    def envelope(cutoff: float, eta: float) -> int:
+        return envelopes.setdefault((cutoff, eta), len(envelopes))
+
+    for own in functions:
+        channel = np.empty(len(own), np.intp)
+        radial_count = sum(function.kind == "radial" for function in own)
+        family_of: dict[tuple[int, ...], int] = {}
+        # ζ = 1 comes last, since any family of the same envelope supplies it.
+        for index, function in sorted(enumerate(own), key=lambda item: -item[1].zeta):
+            _check(function, elements)
+            others = sorted(elements.index(name) for name in function.neighbours)
+            if function.kind == "radial":
+                channel[index] = len(radial) - radial_start[-1]
+                radial.append((others[0], envelope(function.cutoff, 0.0)))
+                gaussians.append((function.eta, function.shift))
+                continue
+            kin = (*others, envelope(function.cutoff, function.eta))
+            narrow, zeta = function.kind == "narrow", function.zeta
+            if zeta == 1:
+                known = (key[3] for key in family_of if key[:3] == kin and key[4] == narrow)
+                zeta = next(known, USUAL_ZETA)
+            family = family_of.setdefault((*kin, zeta, narrow), len(family_of))
+            within = 2 * (function.zeta > 1) + (function.sign < 0)
+            channel[index] = radial_count + FAMILY_SIZE * family + within
+        families += family_of
+        radial_start.append(len(radial))
+        family_start.append(len(families))
+        channels.append(channel)
+
+    table = np.array([_fit_envelope(shape, *key) for key in envelopes], np.float32)
+    basis = Basis(
+        np.repeat(table.reshape(-1, ENVELOPE_COLUMNS, 1), LANES, axis=2),
+        np.array(radial_start, np.int32),
+        np.array(radial, np.int32).reshape(-1, 2),
+        np.array(gaussians, np.float32).reshape(-1, 2),
+        np.array(family_start, np.int32),
+        np.array(families, np.int32).reshape(-1, 5),
+    )
+    return basis, channels
+
+
+def _check(function: Function, elements: Sequence[str]) -> None:
+    is_radial = function.kind == "radial"
+    rules = {
+        "a kind of radial, narrow or wide": function.kind in ("radial", "narrow", "wide"),
+        f"neighbours among {', '.join(elements)}": set(function.neighbours) <= set(elements)
+        and len(function.neighbours) == (1 if is_radial else 2),
+        f"a cutoff of up to {_LONGEST_CUTOFF:g} Å": 0 < function.cutoff <= _LONGEST_CUTOFF,
+        "a finite η of at least 0": 0 <= function.eta < np.inf,
+        f"a whole ζ from 1 to {_MOST_ZETA}": function.zeta in range(1, _MOST_ZETA + 1),
+        "λ of 1 or -1": function.sign in (1, -1),
+        "no shift unless it is radial": is_radial or function.shift == 0,
+    }
+    for rule, holds in rules.items():
+        if not holds:
+            raise InputError(f"a symmetry function must have {rule}, unlike {function}")
+
+
+def _fit_envelope(shape: str, cutoff: float, eta: float) -> list[float]:
+    root, power = CUTOFF_SHAPES[shape]
+    absorbed = eta if eta * cutoff**2 / power <= _GENTLE else 0.0
+
+    def over_t(t: NDArray) -> NDArray:
+        return root(t) / t * np.exp(-absorbed * (cutoff * (1 - t)) ** 2 / power)
+
+    series = np.polynomial.Chebyshev.interpolate(over_t, DEGREE - 1, domain=[0, 1])
+    return [1 / cutoff, power, eta - absorbed, *series.convert(kind=np.polynomial.Polynomial).coef]
