@@ -19,6 +19,7 @@ _POSITIONS = ("pos", "pos 1", "pos 2")
 _IMAGES = ("image", "image 1", "image 2")
 _STEP_KEYS = ("step", "timestep")
 _DEFAULT_PROPERTIES = "species:S:1:pos:R:3"
+_MOST_COLUMNS = 10_000
 
 
 class XyzReader(text.TextReader):
@@ -58,6 +59,8 @@ def _columns(properties: str) -> list[str]:
     fields = properties.lower().split(":")
     if len(fields) % 3 or not all(count.isdecimal() for count in fields[2::3]):
         raise ValueError(f"Properties should be name:kind:count triples, not {properties!r}")
+    if sum(map(int, fields[2::3])) > _MOST_COLUMNS:
+        raise ValueError(f"Properties lists more than the limit of {_MOST_COLUMNS} columns")
     columns = [
         f"{name} {i}" if i else name
         for name, count in zip(fields[::3], fields[2::3], strict=True)

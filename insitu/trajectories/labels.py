@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from os import PathLike
+from os import SEEK_END, PathLike
 from pathlib import Path
 from typing import Self
 
@@ -123,3 +123,8 @@ def _require_whole(path: Path, format: str) -> None:
     len(existing)
     if existing.truncated:
         raise InputError(f"cannot append, because {existing.truncated.partition(';')[0]}")
+    if format != "gsd" and path.suffix != ".gz":
+        with path.open("rb") as file:
+            file.seek(-1, SEEK_END)
+            if file.read() != b"\n":
+                raise InputError(f"cannot append, because {path} does not end in a newline")

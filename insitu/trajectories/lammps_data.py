@@ -47,23 +47,25 @@ def _frame(raw: bytes) -> Frame:
     if following := _NEXT_SECTION.search(content, title.end()):
         needed = content[: following.start()]
     else:
-        text.require_newline(raw)
+        if not text.ends_whole(content[title.end() :].encode().splitlines(keepends=True)):
+            text.require_newline(raw)
         needed = content
     needed = _MASSES.sub("", needed)
     read = require("ase.io.lammpsdata", extra="files").read_lammps_data
+    labels = _TYPE_LABELS.search(needed)
+    rows = (line.split() for line in labels[1].splitlines()) if labels else ()
+    names = {int(row[0]): row[1] for row in rows}
+    # Without a table, ASE turns labels that are elements into atomic numbers.
+    options = {"sort_by_id": False, "Z_of_type": {number: number for number in names}}
     try:
-        wrapped, unwrapped = (
-            read(io.StringIO(needed), sort_by_id=False, read_image_flags=flags)
-            for flags in (False, True)
-        )
+        wrapped = read(io.StringIO(needed), read_image_flags=False, **options)
+        unwrapped = read(io.StringIO(needed), read_image_flags=True, **options)
     except StopIteration:
         raise ValueError("the Atoms section has fewer lines than the header has atoms") from None
     if not len(wrapped):
         raise ValueError("the header declares no atoms")
     box = wrapped.cell.array
     shifts = (unwrapped.positions - wrapped.positions) @ np.linalg.inv(box)
-    labels = _TYPE_LABELS.search(needed)
-    names = dict(line.split()[:2] for line in labels[1].splitlines()) if labels else {}
     step = _STEP.search(wrapped.info["comment"])
     return Frame(
         wrapped.positions,
@@ -72,7 +74,7 @@ def _frame(raw: bytes) -> Frame:
         ids=wrapped.arrays["id"],
         images=np.rint(shifts).astype(np.int64),
         step=int(step[1]) if step else 0,
-        type_names={int(number): name for number, name in names.items()},
+        type_names=names,
         origin=wrapped.get_celldisp().ravel() + _lower_bounds(needed),
     ).select(np.argsort(wrapped.arrays["id"]))
 

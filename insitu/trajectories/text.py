@@ -17,11 +17,14 @@ from insitu.trajectories.reader import Reader
 
 _IGNORED = "S1"
 _MOST_QUOTED = 60
+_FASTEST_COMPRESSION = 1  # digits shrink little further, and the default is slower than classifying
 
 
 def open_bytes(path: Path, mode: Literal["rb", "ab", "xb"] = "rb") -> IO[bytes]:
     """Open a file, through gzip if its name says so."""
-    return cast(IO[bytes], gzip.open(path, mode)) if path.suffix == ".gz" else path.open(mode)
+    if path.suffix == ".gz":
+        return cast(IO[bytes], gzip.open(path, mode, compresslevel=_FASTEST_COMPRESSION))
+    return path.open(mode)
 
 
 def format_suffix(path: Path) -> str:
@@ -108,6 +111,21 @@ def require_newline(line: bytes) -> None:
         raise EOFError("the last line has no newline: add one if nothing is missing")
 
 
+def ends_whole(rows: Sequence[bytes]) -> bool:
+    """Is the last row all there? Without a newline, only if no other row's ending is longer."""
+    if not rows or rows[-1].endswith(b"\n"):
+        return True
+    *others, last = (row.split() for row in rows)
+    endings = [_ending(fields) for fields in others if len(fields) == len(last) > 0]
+    return bool(endings) and _ending(last) >= max(endings)
+
+
+def _ending(fields: list[bytes]) -> tuple[int, int]:
+    """Measure the last value: by its decimals, or else by its length."""
+    whole, point, decimals = fields[-1].lstrip(b"+-").partition(b".")
+    return (1 + len(decimals), 0) if point else (0, len(whole))
+
+
 def particle_count(line: str) -> int:
     """Read the line that holds the number of particles."""
     if not line.isdecimal():
@@ -187,7 +205,7 @@ def _whole(line: bytes) -> str:
 
 def _particle_lines(file: IO[bytes], header: Header) -> list[bytes]:
     rows = list(islice(file, header.n_particles))
-    complete = rows if not rows or rows[-1].endswith(b"\n") else rows[:-1]
+    complete = rows if ends_whole(rows) else rows[:-1]
     short = len(complete) < header.n_particles
     # A short frame that another one follows is damage, even if the file ends soon after.
     if short or (complete and len(complete[-1].split()) != header.n_columns):
