@@ -5,14 +5,14 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-
 from checks import Check, crystal_checks, melt_checks
 from dynamics import simulation
-from insitu import Frame
 from lattices import HEXAGONAL, TETRAHEDRAL, Vectors, deformed, unit_cell
 from materials import Folders, Material
 from melting import MeltingPoint, crystal_of, melt
 from plan import State, generator
+
+from insitu import Frame
 
 N_FRAMES = 4
 _ATOMS = 620

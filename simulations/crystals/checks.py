@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
+from lattices import Vectors, repeated
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from insitu import Frame
-from lattices import Vectors, repeated
 
 ON_SITE = 0.4
 """How far from a lattice site, in spacings, an atom still belongs to it."""

@@ -5,12 +5,12 @@ from contextlib import contextmanager
 
 import numpy as np
 from lammps import lammps
+from lattices import scaled
+from materials import Folders, Material
 from numpy.typing import NDArray
 
 from insitu import Frame
 from insitu.trajectories.cells import centred
-from lattices import scaled
-from materials import Folders, Material
 
 # Times are in crossings: the time in which an atom at the thermal speed covers one spacing.
 _THERMOSTAT_TIME = 0.5

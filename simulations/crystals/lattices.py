@@ -2,11 +2,13 @@
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.spatial import KDTree
 
 from insitu import Frame
 
 Vectors = NDArray[np.float64]
 
+LATTICES = ("fcc", "bcc", "hcp", "sc", "diamond", "hex_diamond")
 HEXAGONAL = ("hcp", "hex_diamond")
 TETRAHEDRAL = ("diamond", "hex_diamond")
 _LAYER_HEIGHT = np.sqrt(2 / 3)
@@ -73,6 +75,24 @@ def deformed(frame: Frame, matrix: Vectors) -> Frame:
     return Frame(
         frame.positions @ matrix, frame.box @ matrix, frame.types, origin=frame.origin @ matrix
     )
+
+
+def rattled(frame: Frame, noise: float, rng: np.random.Generator) -> Frame:
+    """Add Gaussian noise along each axis."""
+    positions = frame.positions + noise * rng.normal(size=frame.positions.shape)
+    return Frame(positions, frame.box, frame.types, origin=frame.origin)
+
+
+def neighbour_distances(cell: Frame, count: int) -> Vectors:
+    """Return each atom's distances from its nearest neighbours. Atoms must be inside the cell."""
+    around = repeated(cell, (5, 5, 5)).positions
+    middle = around.reshape(125, -1, 3)[62]
+    return KDTree(around).query(middle, count + 1)[0][:, 1:]
+
+
+def with_unit_spacing(cell: Frame) -> Frame:
+    """Scale a cell so that its closest atoms are 1 apart."""
+    return scaled(cell, 1 / neighbour_distances(cell, 1).min())
 
 
 def _with_partners(close_packed: Frame, bond: NDArray) -> Frame:

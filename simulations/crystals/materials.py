@@ -153,6 +153,9 @@ _NEARLY_HARD = Pair("134.55 (r^-50 - r^-49)", lambda r: 134.55 * (r**-50 - r**-4
 _YUKAWA = Pair("exp(-3 r) / r", lambda r: np.exp(-3 * r) / r, 0.4, 4.0)
 _INVERSE_SIXTH = Pair("r^-6", lambda r: r**-6, 0.3, 2.3)
 _GAUSSIAN_CORE = Pair("exp(-r^2)", lambda r: np.exp(-(r**2)), 0.05, 3.4)
+_GE_TERSOFF = Published("tersoff", "SiCGe.tersoff", "Ge")
+_SI_KUMAGAI = Published("tersoff/mod", "Si.tersoff.mod", "Si")
+_SI_ERHART = Published("tersoff", "SiC_Erhart-Albe.tersoff", "Si")
 
 _FCC, _BCC, _HCP, _SC = ("fcc",), ("bcc",), ("hcp",), ("sc",)
 _CLOSE_PACKED = ("fcc", "hcp")
@@ -174,17 +177,17 @@ MATERIALS = (
     Material("Al_mendelev", "train", _eam("Al_mm.eam.fs", "Al"), _FCC, 2.92, 930),
     Material("Ta_zhou", "train", _eam("CuTa.eam.alloy", "Ta"), _BCC, 2.92, 3000),
     Material("inverse_sixth", "train", _INVERSE_SIXTH, _BCC, 1.09, 0.18, True),
-    Material("Ge_tersoff", "train", Published("tersoff", "SiCGe.tersoff", "Ge"), _DIAMONDS, 2.49, 2550),
+    Material("Ge_tersoff", "train", _GE_TERSOFF, _DIAMONDS, 2.49, 2550),
     Material("Ag_foiles", "test", _eam("Ag_u3.eam"), _FCC, 2.96, 1150),
     Material("Ni_angelo", "test", _eam("NiAlH_jea.eam.alloy", "Ni"), _FCC, 2.55, 1700),
     Material("V_mendelev", "test", _eam("VFe_mm.eam.fs", "V"), _BCC, 2.69, 3100),
     Material("W_zhou", "test", _eam("W_zhou.eam.alloy", "W"), _BCC, 2.81, 4500),
     Material("Mg_sun", "test", _eam("Mg_mm.eam.fs", "Mg"), _HCP, 3.24, 915),
-    Material("Si_kumagai", "test", Published("tersoff/mod", "Si.tersoff.mod", "Si"), _DIAMONDS, 2.37, 1680),
+    Material("Si_kumagai", "test", _SI_KUMAGAI, _DIAMONDS, 2.37, 1680),
     Material("hertz", "test", _hertz(2.5), _SC, 0.587, 0.0037, True),
     Material("Pd_foiles", "validation", _eam("Pd_u3.eam"), _CLOSE_PACKED, 2.81, 1390),
     Material("gaussian_core", "validation", _GAUSSIAN_CORE, _BCC, 1.73, 0.0087, True),
-    Material("Si_erhart", "validation", Published("tersoff", "SiC_Erhart-Albe.tersoff", "Si"), _DIAMONDS, 2.39, 2450),
+    Material("Si_erhart", "validation", _SI_ERHART, _DIAMONDS, 2.39, 2450),
     Material("stiff_octahedral", "validation", Octahedral(25), _SC, 1.14, 0.14),
 )
 # fmt: on

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
-
 from checks import strongest_reflection
 from dynamics import Run, simulation
-from insitu import Frame
 from lattices import block, scaled, unit_cell
 from materials import Folders, Material
+
+from insitu import Frame
 
 _ATOMS = 1100
 _ELONGATION = 2.6

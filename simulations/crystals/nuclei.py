@@ -1,22 +1,22 @@
 """Crystal seeds in their own melt.
 
-Springs hold only the seed's outermost layer, which gets no label, so that the labelled atoms
-vibrate freely.
+Springs hold only the seed's outermost layer, so that the atoms inside vibrate freely. Atoms of the
+melt that sit on the next lattice sites are neither crystal nor liquid, and get no label.
 """
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.spatial import KDTree
-from scipy.spatial.transform import Rotation
-
 from bulk import N_FRAMES, Outcome, Setting, molten, relaxed, spacing_in
 from checks import ON_SITE, Check, distances_to, offsets_from, share_within, strongest_reflection
 from dynamics import simulation
-from insitu import Frame
-from insitu.trajectories.cells import centred
 from lattices import TETRAHEDRAL, block, random_stacking, repeated, scaled, unit_cell
 from melting import crystal_of
+from numpy.typing import NDArray
 from plan import State
+from scipy.spatial import KDTree
+from scipy.spatial.transform import Rotation
+
+from insitu import Frame
+from insitu.trajectories.cells import centred
 
 # Lengths are in spacings.
 _TETHER_REACH = 0.22
@@ -61,12 +61,13 @@ def nucleus(setting: Setting, state: State, rng: np.random.Generator) -> Outcome
     for frame in frames:
         depth = distances_to(in_seed, frame) - melt_layer
         offsets = offsets_from(parent.positions, frame.positions) / spacing
-        frame.types = np.where(depth > 0, "liquid", "unlabelled").astype(object)
-        frame.types[:size][~outermost] = parent.types[:size][~outermost]
+        attached = (depth <= 0) & (np.linalg.norm(offsets, axis=1) < _IN_REGISTER)
+        frame.types = np.where(attached, "unlabelled", "liquid").astype(object)
+        frame.types[:size] = parent.types[:size]
         on_sites.append(share_within(offsets[:size][_core(outermost)], ON_SITE))
         next_layer = (depth > 0) & (depth < _GROWTH_LAYER * spacing)
         in_register.append(share_within(offsets[next_layer], _IN_REGISTER))
-    melt = frames[-1].select(frames[-1].types == "liquid")
+    melt = frames[-1].select(depth > 0)
     checks = {
         "share_on_sites": Check(float(np.mean(on_sites)), least=0.95),
         # About 0.16 by chance, and above 0.9 if the seed grew into the labelled melt.
@@ -81,7 +82,7 @@ def nucleus(setting: Setting, state: State, rng: np.random.Generator) -> Outcome
 
 
 def _core(outermost: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """Return the atoms to check: the labelled ones, or all where the seed is only skin."""
+    """Return the atoms to check: the free ones, or all where the seed is only skin."""
     return outermost if outermost.all() else ~outermost
 
 

@@ -3,10 +3,12 @@
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
-
 from materials import Material
+
+DATA = Path(__file__).resolve().parents[1] / "data" / "crystals"
 
 # Temperatures are fractions of the melting point.
 _CRYSTALS = (0.03, 0.3, 0.6, 0.8, 0.9, 0.95, 1.0, 1.08)

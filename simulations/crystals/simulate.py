@@ -14,24 +14,24 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-
 from bulk import Outcome, Setting, crystal, labelled, liquid
-from insitu import InputError
-from insitu.trajectories.gsd_files import open_gsd, write_frame
+from decoys import write_decoys
 from materials import MATERIALS, Folders, Material
 from melting import MeltingPoint, melting_point
 from nuclei import nucleus
-from plan import generator, states_of
+from plan import DATA, generator, states_of
+
+from insitu.errors import InputError, listing
+from insitu.trajectories.gsd_files import open_gsd, write_frame
 
 _RECIPES = {"melt": liquid, "nucleus": nucleus}
-_FOREIGN = "foreign"
 
 
 def main(
     names: Annotated[
-        list[str] | None, typer.Argument(help="Materials, or 'foreign'. By default all.")
+        list[str] | None, typer.Argument(help="Materials, or 'decoys'. By default all.")
     ] = None,
-    out: Path = Path(__file__).resolve().parents[1] / "data" / "crystals",
+    out: Path = DATA,
     potentials: Annotated[
         Path, typer.Option(envvar="LAMMPS_POTENTIALS", help="LAMMPS' folder of potential files.")
     ] = Path("/usr/share/lammps/potentials"),
@@ -39,19 +39,20 @@ def main(
 ) -> None:
     """Simulate the data of the "crystals" classifier. Finished states are skipped."""
     materials = {material.name: material for material in MATERIALS}
-    choices = [*materials, _FOREIGN]
+    choices = [*materials, "decoys"]
     if strangers := set(names or ()) - set(choices):
         raise typer.BadParameter(
-            f"no material is named {', '.join(sorted(strangers))}: choose from {', '.join(choices)}"
+            f"no material is named {listing(sorted(strangers))}: choose from {', '.join(choices)}"
         )
     with tempfile.TemporaryDirectory() as scratch:
         for name in names or choices:
             (out / name).mkdir(parents=True, exist_ok=True)
-            if name == _FOREIGN:
-                make_foreign(out / name, seed)
-                continue
+            folders = Folders(potentials, Path(scratch))
             try:
-                simulate(materials[name], Folders(potentials, Path(scratch)), out / name, seed)
+                if name in materials:
+                    simulate(materials[name], folders, out / name, seed)
+                else:
+                    write_decoys(folders, out / name / "cells.gsd", seed)
             except InputError as error:
                 raise typer.BadParameter(str(error)) from error
 
@@ -83,16 +84,6 @@ def simulate(material: Material, folders: Folders, out: Path, seed: int) -> None
             "cpu_seconds": time.process_time() - started,
         }
         _save(path, outcome, record)
-
-
-def make_foreign(out: Path, seed: int) -> None:
-    """Build the structures that have none of the labels."""
-    from foreign import foreign_states
-
-    for name, outcome in foreign_states(seed):
-        path = out / f"{name}.json"
-        if not path.exists():
-            _save(path, outcome, {"material": _FOREIGN, "split": _FOREIGN, "seed": seed})
 
 
 def _melting_point(material: Material, folders: Folders, path: Path, seed: int) -> MeltingPoint:
