@@ -127,7 +127,8 @@ class LammpsDriver(Driver):
 
         # The barostat has to sit on the bodies: on the water it misses the set pressure.
         dilate = "dilate all" if barostat else ""
-        rigid = f"rigid/{style}/small molecule {thermostat} {barostat} {dilate}"
+        # Each run would otherwise take the shapes from atoms that the barostat has just stretched.
+        rigid = f"rigid/{style}/small molecule {thermostat} {barostat} {dilate} reinit no"
         fixes = {"csw_alcohol": f"csw_alcohol {rigid}"}
         if not self._alcohols.all():
             fixes["csw_water"] = f"csw_water nvt {thermostat}"

@@ -1,0 +1,66 @@
+"""What is measured on a state, and the label that follows from it. No network has a say."""
+
+import numpy as np
+
+from insitu.systems import Configuration
+
+CRYSTALLINE = 0.1  # of `bragg_peak`; liquids and glasses of this size stay below 0.06
+
+_GRID = 64
+_SMALLEST_WAVENUMBER = 2.0
+_DENSITIES = {
+    "I": (0.16, 0.22),
+    "II": (0.28, 0.36),
+    "III": (0.35, 0.50),
+    "LDL": (0.14, 0.215),
+    "HDL": (0.295, 0.39),
+}
+_FLOWING = 1e-3  # the diffusion constant
+_DENSITY_DRIFT = 0.015
+_ENTHALPY_DRIFT = 0.08
+
+
+def bragg_peak(configuration: Configuration) -> float:
+    """Return the highest S(k) / N of the sites: 1 for a perfect lattice."""
+    fractions = configuration.positions / configuration.box % 1
+    counts = np.histogramdd(fractions, _GRID, [(0, 1)] * 3)[0]
+    axes = (2 * np.pi * np.fft.fftfreq(_GRID, side / _GRID) for side in configuration.box)
+    squares = sum(k**2 for k in np.meshgrid(*axes, sparse=True, indexing="ij"))
+    amplitudes = abs(np.fft.fftn(counts))[squares > _SMALLEST_WAVENUMBER**2]
+    return float(amplitudes.max() / len(configuration)) ** 2
+
+
+def diffusion(configurations: list[Configuration], interval: float) -> float:
+    """Return the slope of the mean squared displacement over 6, leaving out the first rattle."""
+    paths = np.array([each.positions / each.box for each in configurations])
+    paths = (paths - paths.mean(axis=1, keepdims=True)) * configurations[-1].box
+    lag = len(paths) - 2
+    short, long = (((paths[n:] - paths[:-n]) ** 2).sum(axis=2).mean() for n in (1, lag))
+    return float((long - short) / (6 * interval * (lag - 1)))
+
+
+def drift(series: np.ndarray) -> float:
+    """Return the mean of the second half minus that of the first."""
+    first, second = np.array_split(series, 2)
+    return float(second.mean() - first.mean())
+
+
+def objection(record: dict) -> str | None:
+    """Return why a state cannot take the label that its preparation aimed at, if it cannot."""
+    aim = record["aim"]
+    if aim is None:
+        return "between phases, or a glass, by design"
+    low, high = _DENSITIES[aim]
+    if not low <= record["density"] <= high:
+        return f"the density is not that of {aim}"
+    if abs(record["density_drift"]) > _DENSITY_DRIFT * record["density"]:
+        return "the density drifts"
+    if abs(record["enthalpy_drift"]) > _ENTHALPY_DRIFT:
+        return "the enthalpy drifts"
+    crystalline, flowing = record["bragg_peak"] > CRYSTALLINE, record["diffusion"] > _FLOWING
+    if crystalline != (aim in ("I", "II")):
+        return "it has Bragg peaks" if crystalline else "it has no Bragg peaks"
+    # The chains of II slide along their axes, so a crystal is known by its peaks alone.
+    if not crystalline and flowing != (aim in ("LDL", "HDL")):
+        return "it flows" if flowing else "it does not flow"
+    return None
