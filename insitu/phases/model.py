@@ -79,7 +79,10 @@ class Regions:
 
 @dataclass(frozen=True)
 class Model:
-    """A ReLU network on standardised descriptors, whose softmax is calibrated."""
+    """A ReLU network on standardised descriptors, whose softmax is calibrated.
+
+    It has an output for each phase. A last one beyond those, if any, stands for unknown.
+    """
 
     header: Header
     mean: NDArray
@@ -104,11 +107,15 @@ class Model:
         """Pack the model for the kernel, with or without its novelty test."""
         pairs = zip(self.regions.centres, self.regions.whitening, strict=True)
         regions = [packed([(matrix, -centre @ matrix)]) for centre, matrix in pairs if unknown]
+        phases = len(self.header.phases)
+        outputs = slice(None if unknown else phases)
+        layers = [*self.layers[:-1], (self.layers[-1][0][:, outputs], self.layers[-1][1][outputs])]
         return Network(
+            phases,
             self.mean.astype(np.float32),
             (1 / self.scale).astype(np.float32),
-            np.array([len(self.mean), *(len(biases) for _, biases in self.layers)], np.int64),
-            packed(self.layers),
+            np.array([len(self.mean), *(len(biases) for _, biases in layers)], np.int64),
+            packed(layers),
             self.regions.columns.astype(np.int32),
             np.array(regions, np.float32) if regions else np.empty((0, 0), np.float32),
         )
@@ -160,7 +167,7 @@ class Model:
         widths = [inputs, *(biases.size for _, biases in self.layers)]
         if max(widths) > MAX_WIDTH or regions.columns.size > MAX_WIDTH:
             return f"it is wider than the limit of {MAX_WIDTH} inputs or nodes"
-        if not self.layers or widths[-1] != len(self.header.phases):
+        if not self.layers or widths[-1] - len(self.header.phases) not in (0, 1):
             return (
                 f"its last layer does not have one node for each of {listing(self.header.phases)}"
             )

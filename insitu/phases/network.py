@@ -39,6 +39,7 @@ _ZERO = np.float32(0)
 class Network(NamedTuple):
     """A model, packed for the kernel."""
 
+    phases: int  # a further output, if there is one, stands for unknown
     mean: NDArray[np.float32]
     per_scale: NDArray[np.float32]
     sizes: NDArray[np.int64]  # the inputs, then the nodes of each layer
@@ -122,7 +123,7 @@ def label_sites(
 ) -> None:
     """Fill `codes` by slot, and `logits` by site unless it is empty. The last code is unknown."""
     here, there = scratch(splat(_ZERO), MAX_WIDTH), scratch(splat(_ZERO), MAX_WIDTH)
-    sizes, layers, phases = network.sizes, len(network.sizes) - 1, network.sizes[-1]
+    sizes, layers, phases = network.sizes, len(network.sizes) - 1, network.phases
     region = 0
     for start in range(first, stop, LANES):
         kinds = kinds_of_block(features, start, stop)
@@ -138,7 +139,7 @@ def label_sites(
                 pointer(network.weights), at, here, sizes[layer], there, sizes[layer + 1], low
             )
             here, there = there, here
-        best = _largest(here, phases)
+        best = _largest(here, sizes[-1])
         for number in range(min(LANES, stop - start)):
             codes[start + number] = lane(best, number) if familiar >> number & 1 else phases
             for phase in range(phases if len(logits) else 0):

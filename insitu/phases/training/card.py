@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 
 from insitu.errors import require
-from insitu.phases.model import Model
+from insitu.phases.model import UNKNOWN, Model
 from insitu.phases.training.examples import Examples
 from insitu.phases.training.plan import Recipe
 
 _LIMITS = """\
 A site whose averaged descriptors lie outside the training data is `unknown`. That catches other
 structures, but a state close to a known phase takes that phase's name. Sites at an interface share
-descriptors with both sides, so a boundary is blurred over one neighbour shell for each averaging."""
+descriptors with both sides, so a boundary is blurred by a neighbour shell for each averaging."""
 
 
 def _table(head: Sequence[object], rows: Iterable[Sequence[object]]) -> str:
@@ -31,10 +31,11 @@ def text(
 ) -> str:
     """The card, in Markdown."""
     header, counts = model.header, confusion.to_numpy()
+    outputs = [*header.phases, UNKNOWN][: len(model.layers[-1][1])]
     data = []
     for name in ("train", "validation", "test"):
         states = [state for state in examples.states if state.split == name]
-        sites = [sum(int(sum(s.labels == n)) for s in states) for n in range(len(header.phases))]
+        sites = [sum(int(np.sum(s.labels == n)) for s in states) for n in range(len(outputs))]
         data += [[name, len(states), *sites]] if states else []
     sizes = [len(model.mean), *(len(biases) for _, biases in model.layers)]
     settings = ", ".join(f"{key} = {value}" for key, value in header.descriptors)
@@ -47,7 +48,7 @@ def text(
         f"Species: {_escaped(', '.join(header.species))}. Network: {'-'.join(map(str, sizes))}. "
         f"Descriptors: {settings}.",
         "## Data",
-        _table(["Split", "Trajectories", *header.phases], data),
+        _table(["Split", "Trajectories", *outputs], data),
         "## Held-out accuracy",
         f"{np.trace(counts) / counts.sum():.2%} of {counts.sum():,} {split} sites are right, "
         f"counting `unknown` as wrong.{caveat} Rows are the true phase, in per cent:",

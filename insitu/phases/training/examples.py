@@ -34,7 +34,10 @@ def quietly(text: str, done: float, total: float | None) -> None:
 
 @dataclass(frozen=True)
 class State:
-    """Sites of one trajectory: for each its descriptors, its phase or NO_PHASE, and its frame."""
+    """Sites of one trajectory: for each its descriptors, its label and its frame.
+
+    A label is an index into the phases, NO_PHASE, or `len(phases)` for an example of unknown.
+    """
 
     name: str
     vectors: NDArray[np.float32]
@@ -71,9 +74,9 @@ class Examples:
         """Give every state a split. Neighbours share descriptors, so no frame is ever divided."""
         states = [state for state in self.states if state.split]
         validated = {state.main_phase for state in states if state.split == "validation"}
-        for phase in range(NO_PHASE, len(self.phases)):
+        for phase in range(NO_PHASE, len(self.phases) + 1):
             free = [s for s in self.states if not s.split and s.main_phase == phase]
-            if phase == NO_PHASE or phase in validated:
+            if phase in (NO_PHASE, len(self.phases)) or phase in validated:
                 states += [replace(state, split="train") for state in free]
             elif len(free) == 1:
                 states += self._earlier_and_later(free[0])
@@ -177,6 +180,8 @@ def _state(
             names = [frame.type_names.get(type_, str(type_)) for type_ in types.tolist()]
             codes = np.array([code_of.get(name, NO_PHASE) for name in names])[index]
             codes = codes[SiteSelector(species, describer.species, frame).select(frame).rows]
+        elif source.labels == "unknown":
+            codes = np.full(len(described), len(code_of))
         else:
             codes = np.full(len(described), code_of.get(source.phase or "", NO_PHASE))
         chosen = random.permutation(len(codes))[:per_frame]

@@ -64,24 +64,23 @@ def fit(examples: Examples, recipe: Recipe, progress: Progress = quietly) -> Tra
         raise InputError(f"{len(describer.names)} descriptors exceed the limit of {MAX_WIDTH}")
     examples = examples.divided()
     (vectors, labels), (held_vectors, held_labels) = examples.of("train"), examples.of("validation")
-    mean, scale = _centre_and_scale(vectors[labels != NO_PHASE], recipe.network.plain)
-    inputs, held_inputs = (
-        standardised(vectors, mean, scale),
-        standardised(held_vectors, mean, scale),
-    )
+    unknown = len(header.phases)
+    mean, scale = _centre_and_scale(vectors[_has_phase(labels, unknown)], recipe.network.plain)
+    inputs, has_phase = standardised(vectors, mean, scale), _has_phase(held_labels, unknown)
     training = inputs[labels != NO_PHASE], labels[labels != NO_PHASE]
-    validation = held_inputs[held_labels != NO_PHASE], held_labels[held_labels != NO_PHASE]
+    validation = standardised(held_vectors[has_phase], mean, scale), held_labels[has_phase]
 
-    layers, curves = learn(
-        training, validation, len(header.phases), recipe.network, recipe.seed, progress
-    )
+    outputs = int(labels.max()) + 1
+    layers, curves = learn(training, validation, outputs, recipe.network, recipe.seed, progress)
     _require_separable(logits_of(layers, training[0]).argmax(axis=1), training[1], header.phases)
     progress("calibrating", 0, None)
+    familiar = inputs[labels != unknown], labels[labels != unknown]
     random = np.random.default_rng(recipe.seed)
-    regions = fit_regions(
-        inputs, labels, validation[0], novelty_columns(describer), recipe.novelty, random
-    )
-    model = Model(header, mean, scale, _calibrated(layers, *validation), regions)
+    columns = novelty_columns(describer)
+    regions = fit_regions(*familiar, validation[0], columns, recipe.novelty, random)
+    if outputs > unknown:
+        layers = _reluctant(layers, validation[0], recipe.novelty.false_rate)
+    model = Model(header, mean, scale, _calibrated(layers, *validation, unknown), regions)
 
     judged: Split = "test" if any(s.split == "test" for s in examples.states) else "validation"
     confusion = confusion_of(model, *examples.of(judged))
@@ -98,13 +97,18 @@ def logits_of(layers: Layers, inputs: NDArray) -> NDArray:
 
 def confusion_of(model: Model, vectors: NDArray, labels: NDArray) -> pd.DataFrame:
     """Count labelled sites by their true phase and the model's answer."""
-    phases, is_labelled = model.header.phases, labels != NO_PHASE
+    phases = model.header.phases
+    is_labelled = _has_phase(labels, len(phases))
     inputs = standardised(vectors[is_labelled], model.mean, model.scale)
     answers = logits_of(model.layers, inputs).argmax(axis=1)
     answers[distances(model.regions, inputs) > 1] = len(phases)
     counts = np.zeros((len(phases), len(phases) + 1), int)
     np.add.at(counts, (labels[is_labelled], answers), 1)
     return pd.DataFrame(counts, list(phases), [*phases, UNKNOWN])
+
+
+def _has_phase(labels: NDArray, phases: int) -> NDArray[np.bool_]:
+    return (labels != NO_PHASE) & (labels < phases)
 
 
 def _centre_and_scale(vectors: NDArray, is_plain: bool) -> tuple[NDArray, NDArray]:
@@ -117,20 +121,30 @@ def _centre_and_scale(vectors: NDArray, is_plain: bool) -> tuple[NDArray, NDArra
 
 
 def _require_separable(answers: NDArray, labels: NDArray, phases: tuple[str, ...]) -> None:
+    names = [*phases, "the examples of unknown"]
     for code, phase in enumerate(phases):
-        shares = np.bincount(answers[labels == code], minlength=len(phases)) / sum(labels == code)
+        given = answers[labels == code]
+        shares = np.bincount(given, minlength=len(names)) / len(given)
         if shares[code] < LEAST_RECALL:
-            rival = max((n for n in range(len(phases)) if n != code), key=lambda n: shares[n])
+            rival = max((n for n in range(len(names)) if n != code), key=lambda n: shares[n])
             raise InputError(
-                f"{phase} cannot be told from {phases[rival]}: even in training, "
+                f"{phase} cannot be told from {names[rival]}: even in training, "
                 f"{shares[rival]:.0%} of its sites are taken for it. Check that their trajectories "
                 'hold what their labels say; if only density differs, set lengths = "absolute"'
             )
 
 
-def _calibrated(layers: Layers, inputs: NDArray, labels: NDArray) -> Layers:
+def _reluctant(layers: Layers, held_out: NDArray, false_rate: float) -> Layers:
+    """Lower the output for unknown until it takes no more than a share of the held-out sites."""
+    logits = logits_of(layers, held_out)
+    lead = np.quantile(logits[:, -1] - logits[:, :-1].max(axis=1), 1 - false_rate)
+    weights, biases = layers[-1]
+    return *layers[:-1], (weights, np.append(biases[:-1], biases[-1] - np.float32(max(lead, 0))))
+
+
+def _calibrated(layers: Layers, inputs: NDArray, labels: NDArray, phases: int) -> Layers:
     """Scale the last layer so that the held-out labels are as likely as they can be."""
-    logits, rows = logits_of(layers, inputs).astype(float), np.arange(len(labels))
+    logits, rows = logits_of(layers, inputs)[:, :phases].astype(float), np.arange(len(labels))
     sharpness = minimize_scalar(
         lambda factor: -log_softmax(factor * logits, axis=1)[rows, labels].mean(),
         bounds=_SHARPNESS_RANGE,

@@ -31,7 +31,7 @@ def keras_network(inputs: int, sizes: Sequence[int]) -> Any:
 def learn(
     training: Labelled,
     validation: Labelled,
-    phases: int,
+    outputs: int,
     settings: NetworkSettings,
     seed: int,
     progress: Progress,
@@ -43,13 +43,14 @@ def learn(
 
     inputs, labels = training
     keras.utils.set_random_seed(seed)
-    network = keras_network(inputs.shape[1], [*settings.layers, phases])
+    network = keras_network(inputs.shape[1], [*settings.layers, outputs])
     rate: Any = settings.learning_rate
     weights = None
     if not settings.plain:
         steps = settings.epochs * math.ceil(len(labels) / settings.batch)
         rate = keras.optimizers.schedules.CosineDecay(_PEAK_RATE * rate, steps)
-        weights = (len(labels) / phases / np.bincount(labels))[labels].astype(np.float32)
+    if settings.balanced and not settings.plain:
+        weights = (len(labels) / outputs / np.bincount(labels))[labels].astype(np.float32)
     network.compile(
         keras.optimizers.Adam(rate, weight_decay=settings.weight_decay or None),
         keras.losses.SparseCategoricalCrossentropy(from_logits=True),

@@ -35,6 +35,7 @@ class Source(Settings):
         phase: the phase of all its sites.
         labels: "types" if each particle's type name is its phase; other names have no phase.
             "none" for a state between phases, which is only kept from being called unknown.
+            "unknown" for a structure that is none of the phases, and must not pass for one.
         species: in place of the plan's.
         skip: the frames to leave out at its start.
         split: what it is used for. By default some of each phase is held out for validation.
@@ -42,7 +43,7 @@ class Source(Settings):
 
     path: Path
     phase: PhaseName | None = None
-    labels: Literal["phase", "types", "none"] = "phase"
+    labels: Literal["phase", "types", "none", "unknown"] = "phase"
     topology: Path | None = None
     format: str | None = None
     species: dict[Name, Types] | None = None
@@ -52,7 +53,9 @@ class Source(Settings):
     @model_validator(mode="after")
     def _has_one_kind_of_label(self) -> Self:
         if (self.phase is None) == (self.labels == "phase"):
-            raise ValueError(f'{self.path} needs either a phase, or labels = "types" or "none"')
+            raise ValueError(
+                f'{self.path} needs either a phase, or labels = "types", "none" or "unknown"'
+            )
         return self
 
 
@@ -60,6 +63,7 @@ class NetworkSettings(Settings):
     """The hidden layers and their training.
 
     Attributes:
+        balanced: every phase weighs the same, however many sites it has.
         plain: as in the paper: raw inputs, a constant learning rate, phases not balanced.
     """
 
@@ -68,6 +72,7 @@ class NetworkSettings(Settings):
     batch: int = Field(default=256, ge=1)
     learning_rate: float = Field(default=1e-3, gt=0)
     weight_decay: float = Field(default=0.0, ge=0)
+    balanced: bool = True
     plain: bool = False
 
 
@@ -76,7 +81,8 @@ class NoveltySettings(Settings):
 
     Attributes:
         regions: ellipsoids for each phase.
-        false_rate: the share of validation sites left outside, before the margin.
+        false_rate: the share of validation sites left outside, before the margin. At most as many
+            again are lost to a network that has learnt from examples of unknown.
         margin: the factor by which the regions are then widened.
         least_spread: added to a region's width along every axis, in standardised inputs.
     """
