@@ -1,6 +1,6 @@
 """Random crystals, as examples of what `unknown` looks like.
 
-Sites are drawn in a random space group and relaxed in a fixed cell, which keeps the symmetry. A
+Sites are drawn in a random space group and relaxed by descent, which keeps the symmetry. A
 result is dropped if it resembles one of the six lattices, or any structure of `foreign`.
 """
 
@@ -20,15 +20,15 @@ from insitu import Frame
 from insitu.structure.descriptors import Describer, Descriptors
 from insitu.trajectories.gsd_files import open_gsd, write_frame
 
-N_DECOYS = 1200
+N_DECOYS = 1000
 _MOST_ATOMS = 72
 _MOST_ORBITS = 4
 _FAMILIES = ((16, 75), (75, 143), (143, 195), (195, 231))  # orthorhombic to cubic
 _FAMILY_SHARES = (0.1, 0.25, 0.3, 0.35)
+_COMPACTING, _PRESSURE = "inverse_sixth", 5.0  # dense packings are the easiest to take for a melt
 # Potentials that relax the sites, each with a range of volumes per atom, in cubed spacings.
 _RELAXERS = (
-    ("inverse_sixth", 0.7, 0.8),
-    ("inverse_sixth", 0.7, 0.8),
+    *[(_COMPACTING, 0.7, 0.9)] * 6,
     ("soft_cubic", 0.6, 1.6),
     ("Si_sw", 1.1, 2.0),
     ("octahedral", 0.9, 1.6),
@@ -87,10 +87,13 @@ def _relaxed(
     fractions, box = _random_crystal(rng)
     box *= material.spacing * (volume * len(fractions) / np.linalg.det(box)) ** (1 / 3)
     start = Frame(fractions @ box, box)
-    if neighbour_distances(start, 1).min() < 0.45 * material.spacing:
+    if neighbour_distances(start, 1).min() < 0.4 * material.spacing:
         return None
     with simulation(material, folders, start, rng) as run:
         run.engine.command("minimize 0 1e-4 40 100")
+        if material.name == _COMPACTING:
+            run.engine.command(f"fix cell all box/relax aniso {_PRESSURE} vmax 0.02")
+            run.engine.command("minimize 0 1e-4 40 100")
         cell = with_unit_spacing(run.frame())
     is_even = neighbour_distances(cell, 2).max() < _LONGEST_FIRST_BOND
     return cell if is_even and cell.volume / len(cell) < _LARGEST_VOLUME else None
@@ -102,7 +105,7 @@ def _random_crystal(rng: np.random.Generator) -> tuple[Vectors, Vectors]:
     group = int(rng.integers(*_FAMILIES[family]))
     rotations, shifts = map(np.array, zip(*Spacegroup(group).get_symop(), strict=True))
     b, c = np.exp(rng.uniform(-0.75, 0.75, 2))
-    box = np.diag([1, b if family == 0 else 1, 1 if family == 3 else c])
+    box = np.diag([1.0, b if family == 0 else 1, 1 if family == 3 else c])
     if group in HEXAGONAL_GROUPS:
         box[1] = -0.5, np.sqrt(0.75), 0
     n_orbits = rng.integers(1, _MOST_ORBITS + 1)

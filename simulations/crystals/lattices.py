@@ -26,9 +26,9 @@ def unit_cell(lattice: str) -> Frame:
         case "hcp":
             return stacking([0, 1])
         case "diamond":
-            return _with_partners(unit_cell("fcc"), np.full(3, 1 / np.sqrt(3)))
+            return with_partners(unit_cell("fcc"), np.full(3, 1 / np.sqrt(3)))
         case "hex_diamond":
-            return _with_partners(unit_cell("hcp"), np.array([0, 0, 1]))
+            return with_partners(unit_cell("hcp"), np.array([0, 0, 1]))
     raise ValueError(f"no lattice is named {lattice!r}")
 
 
@@ -95,6 +95,8 @@ def with_unit_spacing(cell: Frame) -> Frame:
     return scaled(cell, 1 / neighbour_distances(cell, 1).min())
 
 
-def _with_partners(close_packed: Frame, bond: NDArray) -> Frame:
+def with_partners(close_packed: Frame, bond: NDArray) -> Frame:
+    """Turn a close-packed cell into a tetrahedral one."""
     cell = scaled(close_packed, np.sqrt(8 / 3))
-    return Frame(np.vstack([cell.positions, cell.positions + bond]), cell.box)
+    types = np.where(cell.types.astype(str) == "hcp", "hex_diamond", "diamond")
+    return Frame(np.vstack([cell.positions, cell.positions + bond]), cell.box, np.tile(types, 2))

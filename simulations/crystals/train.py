@@ -1,0 +1,133 @@
+"""Train the "crystals" classifier on what simulate.py wrote.
+
+    python simulations/crystals/train.py [--out FOLDER]
+
+It prints its results on the validation materials, by which all settings were chosen.
+"""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import constructed
+import evaluation
+import numpy as np
+import typer
+from lattices import LATTICES
+from plan import DATA, generator
+from states import Simulated, bare, simulated
+
+import insitu
+from insitu import Frame
+from insitu.phases.training.examples import NO_PHASE, Examples, State
+from insitu.phases.training.fitting import fit
+from insitu.phases.training.plan import Recipe, Split
+from insitu.structure.descriptors import Describer
+
+SHIPPED = Path(insitu.__file__).parent / "phases" / "models" / "crystals"
+PHASES = (*LATTICES, "liquid")
+SPECIES = ("site",)
+RECIPE = {
+    "name": "crystals",
+    "crystals": LATTICES,
+    "descriptors": {"weighting": "area", "surfaces": "skip", "composition": False},
+    "network": {
+        "layers": (64, 32),
+        "epochs": 20,
+        "batch": 1024,
+        "learning_rate": 2e-3,
+        "balanced": False,
+    },
+    "novelty": {"regions": 2},
+}
+
+_CODES = {name: code for code, name in enumerate((*PHASES, "unknown"))}
+_GRAFTS = 30  # of each material
+_SURFACES = 16
+
+
+def main(data: Path = DATA, out: Path = SHIPPED, seed: int = 0) -> None:
+    """Train the "crystals" classifier."""
+    recipe = Recipe.checked(RECIPE | {"seed": seed})
+    trained = fit(examples(data, recipe), recipe)
+    trained.model.save(out)
+    report(trained.classifier, data)
+
+
+def report(classifier: insitu.Classifier, data: Path) -> None:
+    """Print the results on validation."""
+    states = list(simulated(data, "validation"))
+    seeds = evaluation.seed_sizes(classifier, states)
+    unknown = evaluation.unknown_shares(classifier, "validation")
+    seeds = seeds.groupby(["material", "structure", "size"]).mean()
+    for table in (evaluation.bulk_accuracy(classifier, states), seeds, unknown):
+        print(table.round(2).to_string(na_rep=""), end="\n\n")
+    print(f"unknown on foreign structures: {unknown.mean(axis=None):.1f}%")
+
+
+def examples(data: Path, recipe: Recipe) -> Examples:
+    """Describe everything that the model is trained, calibrated and judged on."""
+    describer = Describer(recipe.descriptors, SPECIES)
+    rng = generator(recipe.seed, "examples")
+    states = []
+
+    def add(name: str, frames: Iterable[Frame], most: int, split: Split = "train") -> None:
+        parts = [_sites(describer, frame, most, rng) for frame in frames]
+        vectors, labels = map(np.concatenate, zip(*parts, strict=True))
+        numbers = np.repeat(np.arange(len(parts)), [len(each) for _, each in parts])
+        states.append(State(name, vectors, labels, numbers, split))
+
+    for split in ("validation", "test"):
+        for state in simulated(data, split):
+            if state.kind != "nucleus":
+                add(state.name, state.frames, most=1000, split=split)
+    training = list(simulated(data, "train"))
+    for state in training:
+        add(state.name, state.frames, most={"melt": 700, "nucleus": 600}.get(state.kind, 150))
+    for material in dict.fromkeys(state.material for state in training):
+        own = [state for state in training if state.material == material]
+        add(f"{material} grafts", _grafts(own, rng), most=300)
+        add(f"{material} surfaces", _surfaces(own, rng), most=150)
+    add("ideal lattices", constructed.ideal_lattices(300, rng), most=40)
+    add("stackings", constructed.stackings(300, rng), most=100)
+    cells = list(insitu.read(data / "decoys" / "cells.gsd"))
+    add("decoys", constructed.decoys(cells, 6, rng), most=40)
+    return Examples(PHASES, SPECIES, states)
+
+
+def _sites(
+    describer: Describer, frame: Frame, most: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Sample a frame. Round a seed, the sites that are nearest to it come first."""
+    labels = np.array([_CODES.get(name, NO_PHASE) for name in frame.types.tolist()])
+    is_liquid = labels == _CODES["liquid"]
+    rank = rng.random(len(frame))
+    if is_liquid.any() and not is_liquid.all():
+        is_near, (first, second) = ~is_liquid, insitu.voronoi(bare(frame)).pairs.T
+        for _ in range(2):
+            is_near[first[is_near[second]]] = True
+        rank -= is_near
+    chosen = np.argsort(rank)[:most]
+    return describer.describe(bare(frame))[chosen], labels[chosen]
+
+
+def _any_frame(states: list[Simulated], rng: np.random.Generator) -> Frame:
+    frames = states[rng.integers(len(states))].frames
+    return frames[rng.integers(len(frames))]
+
+
+def _grafts(states: list[Simulated], rng: np.random.Generator) -> Iterator[Frame]:
+    crystals = [state for state in states if state.kind == "crystal"]
+    melts = [state for state in states if state.kind == "melt"]
+    for _ in range(_GRAFTS):
+        parts = _any_frame(crystals, rng), _any_frame(melts, rng)
+        yield constructed.grafted(*parts, constructed.seed_size(rng), rng)
+
+
+def _surfaces(states: list[Simulated], rng: np.random.Generator) -> Iterator[Frame]:
+    bulk = [state for state in states if state.kind in ("crystal", "melt")]
+    for _ in range(_SURFACES):
+        yield constructed.with_surfaces(_any_frame(bulk, rng), rng)
+
+
+if __name__ == "__main__":
+    typer.run(main)
