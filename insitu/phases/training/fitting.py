@@ -20,8 +20,8 @@ from insitu.phases.training.novelty import distances, fit_regions, novelty_colum
 from insitu.phases.training.plan import Recipe
 from insitu.structure.descriptors import Describer
 
-LEAST_RECALL = 0.7
-"""A phase that is recognised less often than this in training cannot be told from another."""
+LEAST_RECALL = {"training": 0.7, "held-out": 0.6}
+"""A phase whose sites are recognised less often than this cannot be told from another."""
 
 _SHARPNESS_RANGE = (0.1, 1.5)  # errorless validation would sharpen the softmax without end
 _TAIL = 0.1  # per cent of values at each end that do not count towards the scale
@@ -72,7 +72,9 @@ def fit(examples: Examples, recipe: Recipe, progress: Progress = quietly) -> Tra
 
     outputs = int(labels.max()) + 1
     layers, curves = learn(training, validation, outputs, recipe.network, recipe.seed, progress)
-    _require_separable(logits_of(layers, training[0]).argmax(axis=1), training[1], header.phases)
+    _require_separable(layers, *training, header.phases, "training")
+    # A network can learn a small set by heart.
+    _require_separable(layers, *validation, header.phases, "held-out")
     progress("calibrating", 0, None)
     familiar = inputs[labels != unknown], labels[labels != unknown]
     random = np.random.default_rng(recipe.seed)
@@ -120,17 +122,21 @@ def _centre_and_scale(vectors: NDArray, is_plain: bool) -> tuple[NDArray, NDArra
     return mean.astype(np.float32), scale.astype(np.float32)
 
 
-def _require_separable(answers: NDArray, labels: NDArray, phases: tuple[str, ...]) -> None:
+def _require_separable(
+    layers: Layers, inputs: NDArray, labels: NDArray, phases: tuple[str, ...], kind: str
+) -> None:
+    answers = logits_of(layers, inputs).argmax(axis=1)
     names = [*phases, "the examples of unknown"]
     for code, phase in enumerate(phases):
         given = answers[labels == code]
         shares = np.bincount(given, minlength=len(names)) / len(given)
-        if shares[code] < LEAST_RECALL:
+        if shares[code] < LEAST_RECALL[kind]:
             rival = max((n for n in range(len(names)) if n != code), key=lambda n: shares[n])
             raise InputError(
-                f"{phase} cannot be told from {names[rival]}: even in training, "
-                f"{shares[rival]:.0%} of its sites are taken for it. Check that their trajectories "
-                'hold what their labels say; if only density differs, set lengths = "absolute"'
+                f"{phase} cannot be told from {names[rival]}: {shares[rival]:.0%} of its {kind} "
+                "sites are taken for it. Check that the trajectories hold what their labels say, "
+                "and that those for training cover the held-out states. If only the density "
+                'differs, set lengths = "absolute" under [descriptors]'
             )
 
 

@@ -16,6 +16,7 @@ Layers = tuple[tuple[NDArray, NDArray], ...]
 Labelled = tuple[NDArray, NDArray]
 
 _STEPS_PER_CALL = 64
+_FEWEST_STEPS_PER_EPOCH = 16  # or a small set would hardly be learnt
 _PEAK_RATE = 3.0  # times the set rate, from which a cosine falls to 0
 
 
@@ -45,9 +46,10 @@ def learn(
     keras.utils.set_random_seed(seed)
     network = keras_network(inputs.shape[1], [*settings.layers, outputs])
     rate: Any = settings.learning_rate
-    weights = None
+    weights, batch = None, settings.batch
     if not settings.plain:
-        steps = settings.epochs * math.ceil(len(labels) / settings.batch)
+        batch = min(batch, math.ceil(len(labels) / _FEWEST_STEPS_PER_EPOCH))
+        steps = settings.epochs * math.ceil(len(labels) / batch)
         rate = keras.optimizers.schedules.CosineDecay(_PEAK_RATE * rate, steps)
     if settings.balanced and not settings.plain:
         weights = (len(labels) / outputs / np.bincount(labels))[labels].astype(np.float32)
@@ -65,7 +67,7 @@ def learn(
         inputs,
         labels,
         sample_weight=weights,
-        batch_size=settings.batch,
+        batch_size=batch,
         epochs=settings.epochs,
         validation_data=validation,
         validation_batch_size=8192,

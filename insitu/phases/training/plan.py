@@ -89,7 +89,7 @@ class NoveltySettings(Settings):
 
     regions: int = Field(default=4, ge=1, le=64)
     false_rate: float = Field(default=1e-3, gt=0, lt=0.5)
-    margin: float = Field(default=1.2, gt=0)
+    margin: float = Field(default=1.5, gt=0)
     least_spread: float = Field(default=0.03, gt=0)
 
 
