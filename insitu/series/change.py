@@ -16,6 +16,8 @@ UNDOING_SHARE = 2 / 3
 SMALLEST_UNDOING = 0.05  # of all particles
 UNDOING_LIMIT = 6.0  # standard deviations
 LARGE_CHANGE = 0.4  # of all particles
+MAJORITY = 0.5
+BEFORE_WINDOW = 9  # samples
 SHORTEST_PAUSE = 150  # samples between two events that go the same way
 
 
@@ -45,6 +47,7 @@ class Change:
         self.before = before
         self.onset = onset
         self.detected_step = history.recent[-1].step
+        self._eve = typical(history.preceding(onset.number, 0, BEFORE_WINDOW))
         self._steepest = 0.0
         self._distances: deque[float] = deque(maxlen=ABRUPT_INTERVALS)
         for sample in history.since(onset.number - ABRUPT_INTERVALS):
@@ -94,14 +97,18 @@ class Change:
         return None
 
     def is_resumed_by(self, later: "Change") -> bool:
-        """Whether `later` goes the same way, after a short pause or after creeping on."""
-        paused_at = distance(self.before, later.before)
-        further = distance(self.before, later.after) - paused_at
+        """Whether `later` goes the same way: to finish off, after a short pause or after creep."""
+        phase = self.describe().to_phase
+        took_over = self.before.get(phase, 0.0) < MAJORITY < later._eve.get(phase, 0.0)
+        if took_over and later.describe().to_phase == phase:
+            return True
+        further = distance(self.before, later.after) - distance(self.before, later.before)
         if further <= distance(later.before, later.after) / 2 or self._is_exhausted():
             return False
         pause = later.onset.number - self.advanced
         longest_pause = max(SHORTEST_PAUSE, 2 * (self.advanced - self.onset.number))
-        return pause < longest_pause or paused_at > self._next_advance + SMALLEST_CHANGE
+        crept = distance(self.before, later._eve) > self._next_advance + SMALLEST_CHANGE
+        return pause < longest_pause or crept
 
     def resume(self, later: "Change") -> None:
         """Take `later` as a part of this event."""

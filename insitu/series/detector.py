@@ -5,7 +5,7 @@ import operator
 from collections.abc import Mapping
 
 from insitu.errors import InputError
-from insitu.series.change import LARGE_CHANGE, Change, typical
+from insitu.series.change import BEFORE_WINDOW, LARGE_CHANGE, Change, typical
 from insitu.series.history import PERSISTENCE, History, Populations, Sample
 from insitu.series.transition import UNKNOWN, Transition
 from insitu.series.watch import Departure, Watch
@@ -16,7 +16,6 @@ LARGE_LIMIT = 8.0  # standard deviations
 RELEARNING = 200  # samples after an event in which its undoing is still tested for directly
 ONSET_LIMIT = 2.0  # standard deviations
 ONSET_SHARE = 0.05  # of the change
-BEFORE_WINDOW = 9  # samples
 _ROUNDING = 1e-6
 
 
@@ -45,7 +44,7 @@ class TransitionDetector:
     @property
     def ongoing(self) -> Transition | None:
         """The event in progress as it is known so far, or None."""
-        return self._change.describe() if self._change and self._changing else None
+        return _event(self._change) if self._change and self._changing else None
 
     def update(self, step: int, populations: Mapping[str, float]) -> Transition | None:
         """Take one sample, and return the transition that it reveals, if any.
@@ -73,7 +72,7 @@ class TransitionDetector:
         change.follow(self._history)
         found = self._find_undoing()
         if found or change.is_over(self._n_samples - 1):
-            self.settled, self._changing = change.describe(), False
+            self.settled, self._changing = _event(change), False
             self._start, self._start_number = change.after, change.advanced
             self._watches = {}
         return self._begin(found) if found else None
@@ -84,7 +83,7 @@ class TransitionDetector:
             self._change.resume(change)
             return None
         self._change = change
-        return change.describe()
+        return _event(change)
 
     def _find_local(self, fractions: Populations) -> Change | None:
         """Test each population against its own noise."""
@@ -152,6 +151,13 @@ class TransitionDetector:
         threshold = departure.level + math.copysign(margin, moved)
         earliest = 1 + (self._change.advanced - PERSISTENCE + 1 if self._change else 0)
         return self._history.departure(phase, threshold, moved, earliest)
+
+
+def _event(change: Change) -> Transition | None:
+    """Describe a change, unless it is only a start from no phase at all that finds its phase."""
+    if change.onset.number <= OPENING and change.before.get(UNKNOWN, 0.0) >= LARGE_CHANGE:
+        return None
+    return change.describe()
 
 
 def _whole_number(step: int) -> int:

@@ -24,8 +24,6 @@ from insitu.series.stationarity import equilibration_point, inefficiency, unstea
 
 FEWEST_SAMPLES = 40
 FEWEST_INDEPENDENT = 22
-BATCH_LENGTH = 5  # in correlation times
-FEWEST_BATCHES, MOST_BATCHES = 8, 20
 LARGEST_RELATIVE_ERROR = 0.6  # of a variance: beyond it, one excursion makes most of the number
 ROUNDING = 1e-13  # relative fluctuations below this are no fluctuations
 LEAST_UNEXPLAINED = 1e-9  # share of var(H) that must be independent of V for there to be a C_V
@@ -182,8 +180,7 @@ class Fluctuations:
                 f"{FEWEST_INDEPENDENT}): the run is too short, or not yet in equilibrium"
             )
             return replace(Response.unavailable(reason), n_effective=fewest)
-        n_batches = min(max(int(n_stretches / BATCH_LENGTH), FEWEST_BATCHES), MOST_BATCHES)
-        return replace(self._estimate(points, centre, n_batches), n_effective=n_effective)
+        return replace(self._estimate(points, centre, float(g.max())), n_effective=n_effective)
 
     def _wrong_ensemble(self, fluctuates: np.ndarray) -> str | None:
         energy_fluctuates, volume_fluctuates = fluctuates
@@ -195,18 +192,17 @@ class Fluctuations:
             return f"the {self._names[0]} is constant, so this is not a run at constant temperature"
         return None
 
-    def _estimate(self, points: Array, centre: Array, n_batches: int) -> Response:
+    def _estimate(self, points: Array, centre: Array, g: float) -> Response:
         names = ("cv", "volume") if self.pressure is None else _QUANTITIES
 
         def statistics(means: Array) -> Array:
             quantities = self._quantities(means, centre)
             return np.array([quantities[name] for name in names])
 
-        logarithmic = np.array([name in _VARIANCE_LIKE for name in names])
         with np.errstate(all="ignore"):  # what is not finite is refused below
-            found = dict(
-                zip(names, jackknife(statistics, points, n_batches, logarithmic), strict=True)
-            )
+            knees = self._knees(points.mean(axis=1, keepdims=True), centre)
+            rows = jackknife(statistics, points, g, np.array([knees[n] for n in names]))
+        found = dict(zip(names, rows, strict=True))
         for name in ("cv",) if self.pressure is None else ("cp", "kappa_t"):
             if not found[name].error < LARGEST_RELATIVE_ERROR * found[name].value:
                 return Response.unavailable("one excursion dominates the fluctuations")
@@ -214,6 +210,18 @@ class Fluctuations:
             found["cv"] = Estimate.unavailable("the energy follows the volume exactly")
         estimates: dict[str, Any] = Response.unavailable(_NO_PRESSURE).estimates | found
         return Response(**estimates)
+
+    def _knees(self, means: Array, centre: Array) -> dict[str, float]:
+        """Return for each quantity the size above which its error grows in proportion to it."""
+        whole = {name: row[0] for name, row in self._quantities(means, centre).items()}
+        # For normal fluctuations, the variance of α is proportional to α² + knee².
+        unexplained = whole["cv"] * whole["kappa_t"] / (self.temperature * whole["volume"])
+        alpha_p = np.sqrt(max(unexplained, 0) / (2 * self.pv_to_energy))
+        knees = dict.fromkeys(_VARIANCE_LIKE, 0.0) | {"alpha_p": alpha_p}
+        return {
+            name: max(knees.get(name, math.inf), ROUNDING * abs(value))
+            for name, value in whole.items()
+        }
 
     def _quantities(self, means: Array, centre: Array) -> dict[str, Array]:
         """Apply the formulas to columns of moments about `centre`."""

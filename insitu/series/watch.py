@@ -19,10 +19,17 @@ CAUTION = 16
 LASTING = 0.55  # the share of the limit that every block in a row must keep
 YOUNG_CHANGE = 1.0  # after n samples, changes below this / n may still be thermalisation
 
-SLOW_CHANGE = 0.1  # of all particles
-SLOW_LIMIT = 10.0
-FIRST_REFERENCE = 8  # blocks
-REFERENCE_SPACING = 1.5
+SLOW_CHANGE = 0.05  # of all particles
+SLOW_LIMIT, SLOW_CAUTION = 5.7, 100
+FIRST_REFERENCE = 32  # samples
+REFERENCE_SPACING, N_REFERENCES = 1.2, 3
+
+# A rare phase comes in bursts, as nuclei form and dissolve. These sizes tell a change from one.
+RARE = 0.1  # of all particles, as are the next
+BRIEF_BURST, LONG_BURST, LARGEST_BURST = 0.15, 0.05, 0.3
+BURST_GROWTH, BURST_LIMIT = 40, 25  # standard deviations, the first per unit of noise / level
+
+_TINY = 1e-12
 
 
 class Departure(NamedTuple):
@@ -30,6 +37,12 @@ class Departure(NamedTuple):
 
     level: float
     noise: float
+
+    def reach_of_bursts(self, sign: float, burst: float = BRIEF_BURST) -> float:
+        """Return how far skewed noise may carry the population this way, away from 0 or 1."""
+        room = max(self.level if sign > 0 else 1 - self.level, _TINY)
+        skewed = self.noise * min(BURST_GROWTH * self.noise / room, BURST_LIMIT)
+        return min(max(skewed, burst * (1 - room / RARE)), LARGEST_BURST)
 
 
 def _weight(count: int) -> float:
@@ -46,6 +59,7 @@ class _Scale:
 
     __slots__ = (
         "block_length",
+        "burst",
         "count",
         "jump_variance",
         "level",
@@ -54,8 +68,9 @@ class _Scale:
         "variance",
     )
 
-    def __init__(self, block_length: int) -> None:
+    def __init__(self, block_length: int, burst: float) -> None:
         self.block_length = block_length
+        self.burst = burst
         self.pending: deque[float] = deque(maxlen=PERSISTENCE)
         self.count = 0
         self.level = self.previous = self.variance = self.jump_variance = 0.0
@@ -96,27 +111,30 @@ class _Scale:
         least, noise = min(offsets), math.sqrt(self.variance)
         if least < max(SMALLEST_CHANGE + noise, YOUNG_CHANGE / (self.count * self.block_length)):
             return None
+        departure = Departure(self.level, noise)
+        if least < departure.reach_of_bursts(sign, self.burst):
+            return None
         limit = LIMIT * (1 + CAUTION / self.count)
         if max(offsets) > limit * noise and least > LASTING * limit * noise:
-            return Departure(self.level, noise)
+            return departure
         start = sign * (self.previous - self.level)
         jump_limit = max(limit * math.sqrt(self.jump_variance), SMALLEST_CHANGE)
         jumped = offsets[0] - start > jump_limit and least - start > LASTING * jump_limit
-        return Departure(self.level, noise) if jumped and least > LASTING * LIMIT * noise else None
+        return departure if jumped and least > LASTING * LIMIT * noise else None
 
 
 class _Creep:
-    """Compares block means with the state when the watch was about half as old.
+    """Compares samples with the state when the watch was about two thirds as old.
 
     A slow change is learnt as noise by `_Scale`. Here the reference predates it. A relaxation
-    cannot pass: a trend that does not speed up stays within 8 of its own earlier deviations.
+    cannot pass: a trend that does not speed up stays within 5.1 of its own earlier deviations.
     """
 
     def __init__(self) -> None:
         self._count = 0
         self._mean = self._variance = 0.0
         self._next_reference: float = FIRST_REFERENCE
-        self._references: deque[Departure] = deque(maxlen=2)
+        self._references: deque[tuple[Departure, float, float]] = deque(maxlen=N_REFERENCES)
         self._run = 0
 
     def update(self, value: float) -> Departure | None:
@@ -126,34 +144,41 @@ class _Creep:
         self._variance = (1 - weight) * (self._variance + weight * offset * offset)
         if self._count >= self._next_reference:
             self._next_reference *= REFERENCE_SPACING
-            self._references.append(Departure(self._mean, math.sqrt(self._variance)))
+            self._references.append(self._reference())
         if not self._references:
             return None
-        reference = self._references[0]
-        away = abs(value - reference.level) > max(SLOW_CHANGE, SLOW_LIMIT * reference.noise)
-        self._run = self._run + 1 if away else 0
+        reference, low, high = self._references[0]
+        self._run = 0 if low < value < high else self._run + 1
         return reference if self._run >= PERSISTENCE else None
+
+    def _reference(self) -> tuple[Departure, float, float]:
+        """Return the present state, and the bounds within which a sample belongs to it."""
+        state = Departure(self._mean, math.sqrt(self._variance))
+        reach = max(SLOW_CHANGE, SLOW_LIMIT * state.noise) * (1 + SLOW_CAUTION / self._count)
+        below, above = (max(reach, state.reach_of_bursts(sign)) for sign in (-1, 1))
+        return state, state.level - below, state.level + above
 
 
 class Watch:
     """Runs the tests on one population: on its samples, and on their means of 4 and of 16."""
 
     def __init__(self) -> None:
-        self._fine = _Scale(1)
-        self._medium = _Scale(BLOCK)
-        self._coarse = _Scale(BLOCK * BLOCK)
+        self._fine = _Scale(1, BRIEF_BURST)
+        self._medium = _Scale(BLOCK, BRIEF_BURST)
+        self._coarse = _Scale(BLOCK * BLOCK, LONG_BURST)
         self._creep = _Creep()
         self._block: list[float] = []
         self._means: list[float] = []
 
     def update(self, value: float) -> Departure | None:
         """Take a sample, and say if the population has left its level."""
-        departure = self._fine.update(value)
+        sudden, slow = self._fine.update(value), self._creep.update(value)
+        departure = sudden or slow
         self._block.append(value)
         if len(self._block) < BLOCK:
             return departure
         mean = _drain(self._block)
-        found = [departure, self._medium.update(mean), self._creep.update(mean)]
+        found = [departure, self._medium.update(mean)]
         self._means.append(mean)
         if len(self._means) == BLOCK:
             found.append(self._coarse.update(_drain(self._means)))
