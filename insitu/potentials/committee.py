@@ -2,8 +2,6 @@
 
 import json
 import os
-import zipfile
-import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,6 +17,7 @@ from insitu.potentials.evaluation import Evaluator, Network
 from insitu.potentials.files import replacing
 from insitu.potentials.kernels.fused import MEAN, MEMBERS
 from insitu.potentials.symmetry import CUTOFF_SHAPES, Function
+from insitu.storage import read_arrays
 from insitu.threads import thread_count
 
 FORMAT_VERSION = 1
@@ -99,7 +98,7 @@ class Committee:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one .npz file of arrays and a JSON description."""
         description = {
-            "format_version": FORMAT_VERSION,
+            "format": FORMAT_VERSION,
             "cutoff_shape": self.cutoff_shape,
             "calibration": self.calibration and self.calibration._asdict(),
             "functions": {
@@ -107,7 +106,9 @@ class Committee:
                 for element, network in self.networks.items()
             },
         }
-        arrays: dict[str, Any] = {"description": json.dumps(description)}
+        arrays: dict[str, Any] = {
+            "description": np.frombuffer(json.dumps(description).encode(), np.uint8)
+        }
         for element, network in self.networks.items():
             arrays |= {f"{element}.mean": network.mean, f"{element}.scale": network.scale}
             arrays |= {f"{element}.weights.{i}": w for i, w in enumerate(network.weights)}
@@ -162,24 +163,24 @@ def _check(committee: Committee) -> None:
         expected = [(sizes[0],)] * 2 + [(committee.members, size) for size in sizes[1:]]
         expected += [(committee.members, *sizes[i : i + 2]) for i in range(len(sizes) - 1)]
         arrays = [mean, scale, *biases, *weights]
-        if len(weights) < 2 or [a.shape for a in arrays] != expected or 0 in expected[-1] + (*sizes,):
+        if (
+            len(weights) < 2
+            or [a.shape for a in arrays] != expected
+            or 0 in expected[-1] + (*sizes,)
+        ):
             raise InputError(f"the arrays of the network for {element} do not fit together")
         if not all(np.isfinite(array).all() for array in arrays):
             raise InputError(f"the network for {element} holds numbers that are not finite")
 
 
 def _read(path: Path) -> Committee:
+    arrays = read_arrays(path, _MOST_BYTES)
     try:
-        with zipfile.ZipFile(path) as archive:
-            if sum(entry.file_size for entry in archive.infolist()) > _MOST_BYTES:
-                raise InputError(f"{path} is larger than the 1 GiB limit for a committee")
-        with np.load(path) as file:
-            arrays = dict(file)
-        description = json.loads(str(arrays["description"]))
-        if description["format_version"] != FORMAT_VERSION:
+        description = json.loads(arrays["description"].tobytes())
+        if description["format"] != FORMAT_VERSION:
             raise InputError(
-                f"{path} has format version {description['format_version']}, and this insitu "
-                f"reads version {FORMAT_VERSION}"
+                f"{path} has format version {description['format']}, and this insitu reads "
+                f"version {FORMAT_VERSION}: upgrade insitu"
             )
         networks = {}
         for element, functions in description["functions"].items():
@@ -195,7 +196,7 @@ def _read(path: Path) -> Committee:
         return Committee(networks, description["cutoff_shape"], calibration)
     except InputError:
         raise
-    except (zipfile.BadZipFile, zlib.error, LookupError, TypeError, ValueError) as error:
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise InputError(
             f"{path} is not a committee saved by insitu, or it is damaged ({error!r})"
         ) from None

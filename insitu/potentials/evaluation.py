@@ -48,6 +48,32 @@ class Piece(NamedTuple):
     gradients: NDArray[np.float64]
 
 
+class Neighbourhood:
+    """The bonds of a frame's first `owned` atoms, by slot of the grid and along `axes`."""
+
+    def __init__(
+        self, frame: Frame, elements: NDArray[np.int32], cutoff: float, owned: int
+    ) -> None:
+        lattice, self.axes = upright(frame.box, frame.periodic)
+        if not np.abs(frame.positions).max() < _FARTHEST:
+            lost = frame.ids[~(np.abs(frame.positions) < _FARTHEST).all(axis=1)]
+            raise FrameError(f"atoms {listing(lost)} have no finite position")
+        points, bounds = fold(frame.positions, lattice, self.axes)
+        self._grid = build_grid(points, bounds, lattice, owned, cutoff / 2, cutoff)
+        self._ids, self._elements, self._cutoff = frame.ids, elements, float(cutoff)
+
+    def bonds(self, first: int, stop: int) -> tuple[NDArray, NDArray, NDArray, NDArray, NDArray]:
+        """The atoms in a range of slots, followed by what `list_bonds` returns."""
+        bond_start, *lists = list_bonds(self._grid, self._elements, self._cutoff, first, stop)
+        atoms = self._grid.site[first:stop]
+        if len(bond_start) <= len(atoms):
+            raise FrameError(
+                f"atom {self._ids[atoms[len(bond_start) - 1]]} has over {MOST_NEIGHBOURS} "
+                f"neighbours within {self._cutoff:.2f} Å: are the lengths really in Å?"
+            )
+        return atoms, bond_start, *lists
+
+
 class Evaluator:
     """A committee's networks, packed for the kernel."""
 
@@ -81,27 +107,21 @@ class Evaluator:
         return results[:, : self.networks.members] + self.output_bias[centres]
 
     def pieces(
-        self, frame: Frame, elements: NDArray[np.int32], mode: int, sets: int, threads: int, owned: int
+        self,
+        frame: Frame,
+        elements: NDArray[np.int32],
+        mode: int,
+        sets: int,
+        threads: int,
+        owned: int,
     ) -> tuple[NDArray[np.float64], Iterator[Piece]]:
         """The brick's axes, and the kernel's work on the first `owned` atoms, in a fixed order."""
-        lattice, axes = upright(frame.box, frame.periodic)
         if not owned:
-            return axes, iter(())
-        if not np.abs(frame.positions).max() < _FARTHEST:
-            lost = frame.ids[~(np.abs(frame.positions) < _FARTHEST).all(axis=1)]
-            raise FrameError(f"atoms {listing(lost)} have no finite position")
-        points, bounds = fold(frame.positions, lattice, axes)
-        grid = build_grid(points, bounds, lattice, owned, self.cutoff / 2, self.cutoff)
+            return np.eye(3), iter(())
+        near = Neighbourhood(frame, elements, self.cutoff, owned)
 
         def work(offset: int, first: int, stop: int) -> Piece:
-            first, stop = offset + first, offset + stop
-            bond_start, others, kinds, vectors = list_bonds(grid, elements, self.cutoff, first, stop)
-            atoms = grid.site[first:stop]
-            if len(bond_start) <= len(atoms):
-                raise FrameError(
-                    f"atom {frame.ids[atoms[len(bond_start) - 1]]} has over {MOST_NEIGHBOURS} "
-                    f"neighbours within {self.cutoff:.2f} Å: are the lengths really in Å?"
-                )
+            atoms, bond_start, others, kinds, vectors = near.bonds(offset + first, offset + stop)
             gradients = np.empty((sets, len(kinds), 3))
             results = self.on_bonds(mode, elements[atoms], bond_start, kinds, vectors, gradients)
             if not np.isfinite(results).all():
@@ -110,14 +130,20 @@ class Evaluator:
             return Piece(atoms, bond_start, others, vectors, results, gradients)
 
         wave = CHUNK * _CHUNKS_PER_THREAD * threads
-        return axes, (
+        return near.axes, (
             piece
             for at in range(0, owned, wave)
             for piece in over_chunks(partial(work, at), min(wave, owned - at), threads, CHUNK)
         )
 
     def forces(
-        self, frame: Frame, elements: NDArray[np.int32], mode: int, sets: int, threads: int, owned: int
+        self,
+        frame: Frame,
+        elements: NDArray[np.int32],
+        mode: int,
+        sets: int,
+        threads: int,
+        owned: int,
     ) -> tuple[NDArray, NDArray, NDArray]:
         """Energies (atoms, members), forces (sets, atoms, 3) and virials (sets, atoms, 3, 3)."""
         energies = np.zeros((len(frame), self.networks.members))

@@ -122,7 +122,9 @@ def _read_member(folder: Path, units: Units) -> tuple[dict[str, Network], str]:
         offset = float(value("mean_energy", "0")[0]) + offsets.get(element, 0.0)
         weights[-1] = weights[-1] * to_ev
         biases[-1] = biases[-1] * to_ev + offset * units.energy
-        low, high = (float(value(f"scale_{k}_short", d)[0]) for k, d in (("min", "0"), ("max", "1")))
+        low, high = (
+            float(value(f"scale_{k}_short", d)[0]) for k, d in (("min", "0"), ("max", "1"))
+        )
         mean, scale = _scaling(keywords, rows, low, high)
         networks[element] = Network(functions, mean, scale, weights, biases)
     return networks, _SHAPES[shape]

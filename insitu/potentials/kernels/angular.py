@@ -11,7 +11,7 @@ import numpy as np
 
 from insitu.jit import step
 from insitu.potentials.kernels.functions import add_lane_sums, lane_sum
-from insitu.potentials.kernels.shell import STEEPNESS, Shell, envelope_at
+from insitu.potentials.kernels.shell import Envelope, Shell, envelope_at, load_envelope
 from insitu.simd import (
     LANES,
     Pointer,
@@ -30,6 +30,8 @@ TAPE_STEP = 3 * LANES  # the cosine, the product of envelopes, and its fall with
 PARTIAL_STEP = 4 * LANES  # per bond j, its gradient before the lanes are summed
 USUAL_ZETA = 4
 _LEAST_SQUARE = 1e-6  # a bond paired with itself must stay finite
+
+Sums = tuple[Vector, Vector, Vector, Vector]
 
 
 class Family(NamedTuple):
@@ -71,42 +73,40 @@ def _power(base: Vector, exponent: int) -> Vector:
 
 
 @step
-def _measure_triangles(shell: Shell, family: Family, tape: Pointer, at: int) -> int:
-    """Tape each cosine, g_j g_k and r_jk. Apart from the polynomial, so that both loops overlap."""
-    row = family.envelope * shell.room
-    for block in range(shell.start[family.first], shell.stop[family.first], LANES):
-        x, y, z = load(shell.x, block), load(shell.y, block), load(shell.z, block)
-        length, envelope = load(shell.length, block), load(shell.envelope, row + block)
-        square, twice = length * length, length + length
-        # Between like neighbours, each pair counts once.
-        later = lane_numbers() + (block if family.first == family.second else shell.room)
-        later -= shell.start[family.second]
-        for j in range(shell.start[family.second], _partners_stop(shell, family, block)):
-            cosine = x * shell.x[j] + y * shell.y[j] + z * shell.z[j]
-            apart = (shell.length[j] - twice * cosine) * shell.length[j] + square
-            store(tape, at, cosine)
-            store(tape, at + LANES, select(later > 0, envelope * shell.envelope[row + j], 0))
-            store(tape, at + 2 * LANES, sqrt(maximum(_LEAST_SQUARE, apart)))
-            later -= 1
-            at += TAPE_STEP
+def _measure_triangles(shell: Shell, family: Family, block: int, tape: Pointer, at: int) -> int:
+    """Tape each cosine, g_j g_k and r_jk, for the bonds k of one block."""
+    row, start = family.envelope * shell.room, shell.start[family.second]
+    x, y, z = load(shell.x, block), load(shell.y, block), load(shell.z, block)
+    length, envelope = load(shell.length, block), load(shell.envelope, row + block)
+    square, twice = length * length, length + length
+    # Between like neighbours, each pair counts once.
+    later = lane_numbers() + (block if family.first == family.second else shell.room) - start
+    for j in range(start, _partners_stop(shell, family, block)):
+        cosine = x * shell.x[j] + y * shell.y[j] + z * shell.z[j]
+        apart = (shell.length[j] - twice * cosine) * shell.length[j] + square
+        both = select(later > 0, envelope * shell.envelope[row + j], 0)
+        store(tape, at, cosine)
+        store(tape, at + LANES, both)
+        store(tape, at + 2 * LANES, sqrt(maximum(_LEAST_SQUARE, apart)))
+        later -= 1
+        at += TAPE_STEP
     return at
 
 
 @step
-def _close_triangles(table: Pointer, steep: bool, tape: Pointer, first: int, stop: int) -> None:
-    for at in range(first, stop, TAPE_STEP):
+def _close_triangles(envelope: Envelope, steep: bool, tape: Pointer, at: int, stop: int) -> None:
+    while at < stop:
         both, apart = load(tape, at + LANES), load(tape, at + 2 * LANES)
-        value, fall = envelope_at(table, apart * apart, apart, steep)
-        store(tape, at + LANES, both * value)
-        store(tape, at + 2 * LANES, both * fall)
+        value, fall = envelope_at(envelope, apart, both, steep)
+        store(tape, at + LANES, value)
+        store(tape, at + 2 * LANES, fall)
+        at += TAPE_STEP
 
 
 @step
-def _sum_triangles(
-    zeta: int, tape: Pointer, first: int, stop: int, values: Pointer, channel: int
-) -> None:
-    plus_1 = minus_1 = plus_zeta = minus_zeta = splat(np.float32(0))
-    for at in range(first, stop, TAPE_STEP):
+def _sum_triangles(zeta: int, tape: Pointer, at: int, stop: int, sums: Sums) -> Sums:
+    plus_1, minus_1, plus_zeta, minus_zeta = sums
+    while at < stop:
         cosine, weight = load(tape, at), load(tape, at + LANES)
         plus, minus = 1 + cosine, 1 - cosine
         plus_1 += weight * plus
@@ -117,10 +117,8 @@ def _sum_triangles(
         else:
             plus_zeta += weight * _power(plus, zeta)
             minus_zeta += weight * _power(minus, zeta)
-    norm = 2 / (1 << zeta)
-    values[channel], values[channel + 1] = lane_sum(plus_1), lane_sum(minus_1)
-    values[channel + 2] = lane_sum(plus_zeta) * norm
-    values[channel + 3] = lane_sum(minus_zeta) * norm
+        at += TAPE_STEP
+    return plus_1, minus_1, plus_zeta, minus_zeta
 
 
 @step
@@ -129,24 +127,34 @@ def angular_values(
     family: Family,
     table: Pointer,
     tape: Pointer,
-    first: int,
+    stop: int,
     values: Pointer,
     channel: int,
 ) -> int:
-    """Write a family's four channels. Returns where its stretch of the tape ends."""
-    stop = _measure_triangles(shell, family, tape, first)
-    # Constant arguments let the compiler make a loop of its own for the usual case.
-    if not family.narrow:
-        for at in range(first, stop, TAPE_STEP):
-            store(tape, at + 2 * LANES, splat(np.float32(0)))
-    elif table[STEEPNESS * LANES] > 0:
-        _close_triangles(table, True, tape, first, stop)
-    else:
-        _close_triangles(table, False, tape, first, stop)
-    if family.zeta == USUAL_ZETA:
-        _sum_triangles(USUAL_ZETA, tape, first, stop, values, channel)
-    else:
-        _sum_triangles(family.zeta, tape, first, stop, values, channel)
+    """Write a family's four channels. Returns where its stretch of the tape ends.
+
+    Three short loops overlap better in the processor than one long one. Their constant arguments
+    let the compiler make a version of its own for the usual case.
+    """
+    zero, envelope = splat(np.float32(0)), load_envelope(table)
+    sums = zero, zero, zero, zero
+    for block in range(shell.start[family.first], shell.stop[family.first], LANES):
+        first, stop = stop, _measure_triangles(shell, family, block, tape, stop)
+        if not family.narrow:
+            for at in range(first, stop, TAPE_STEP):
+                store(tape, at + 2 * LANES, zero)
+        elif envelope.steepness > 0:
+            _close_triangles(envelope, True, tape, first, stop)
+        else:
+            _close_triangles(envelope, False, tape, first, stop)
+        if family.zeta == USUAL_ZETA:
+            sums = _sum_triangles(USUAL_ZETA, tape, first, stop, sums)
+        else:
+            sums = _sum_triangles(family.zeta, tape, first, stop, sums)
+    for index in range(FAMILY_SIZE):
+        values[channel + index] = lane_sum(sums[index]) * (
+            1 if index < 2 else 2 / (1 << family.zeta)
+        )
     return stop
 
 

@@ -83,24 +83,36 @@ def sort_shell(
     return size
 
 
+class Envelope(NamedTuple):
+    per_cutoff: float
+    cubed: Vector
+    slope_factor: float
+    steepness: float
+    table: Pointer
+
+
 @step
-def envelope_at(table: Pointer, square: Vector, r: Vector, steep: bool) -> tuple[Vector, Vector]:
-    """An envelope, and -g' / r."""
-    per_cutoff, power = load(table, PER_CUTOFF * LANES), load(table, POWER * LANES)
-    t = maximum(0, 1 - r * per_cutoff)
-    slope = load(table, (COEFFICIENTS + DEGREE - 1) * LANES)
-    q = slope * t + load(table, (COEFFICIENTS + DEGREE - 2) * LANES)
+def load_envelope(table: Pointer) -> Envelope:
+    per_cutoff, power = table[PER_CUTOFF * LANES], table[POWER * LANES]
+    cubed = splat(power) > 2
+    return Envelope(per_cutoff, cubed, power * per_cutoff, table[STEEPNESS * LANES], table)
+
+
+@step
+def envelope_at(envelope: Envelope, r: Vector, scale: Vector, steep: bool) -> tuple[Vector, Vector]:
+    """g and -g' / r, each times `scale`."""
+    t = maximum(0, 1 - r * envelope.per_cutoff)
+    slope = load(envelope.table, (COEFFICIENTS + DEGREE - 1) * LANES)
+    q = slope * t + load(envelope.table, (COEFFICIENTS + DEGREE - 2) * LANES)
     for order in range(DEGREE - 3, -1, -1):
         slope = slope * t + q
-        q = q * t + load(table, (COEFFICIENTS + order) * LANES)
+        q = q * t + load(envelope.table, (COEFFICIENTS + order) * LANES)
     slope, q = slope * t + q, q * t
-    lower = select(power > 2, q * q, q)
-    value, fall = lower * q, lower * (slope * (power * per_cutoff / r))
     if steep:
-        steepness = load(table, STEEPNESS * LANES)
-        gaussian = exp(0 - steepness * square)
-        return value * gaussian, (fall + value * (steepness + steepness)) * gaussian
-    return value, fall
+        scale *= exp(r * r * -envelope.steepness)
+    lower = select(envelope.cubed, q * q, q) * scale
+    value, fall = lower * q, lower * (slope * (envelope.slope_factor / r))
+    return value, fall + value * (envelope.steepness + envelope.steepness) if steep else fall
 
 
 @step
@@ -119,10 +131,10 @@ def finish_shell(shell: Shell, size: int) -> None:
 
 @step
 def fill_envelope(shell: Shell, size: int, table: Pointer, row: int) -> None:
-    steep = table[STEEPNESS * LANES] > 0
+    envelope = load_envelope(table)
     for at in range(0, size, LANES):
         r = load(shell.length, at)
-        value, fall = envelope_at(table, r * r, r, steep)
+        value, fall = envelope_at(envelope, r, splat(np.float32(1)), envelope.steepness > 0)
         store(shell.envelope, row * shell.room + at, value)
         store(shell.log_slope, row * shell.room + at, select(value > 0, 0 - fall * r / value, 0))
 

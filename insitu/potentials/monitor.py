@@ -1,0 +1,117 @@
+"""The error estimate of a running committee: `attach(sim, monitors=[ErrorMonitor(committee)])`."""
+
+import warnings
+
+import numpy as np
+from numpy.typing import NDArray
+
+from insitu.errors import InputError, listing
+from insitu.frame import Frame
+from insitu.monitor import Alarm, Reading
+from insitu.potentials.committee import Committee, spread
+from insitu.potentials.elements import TypeMap, symbols_of
+from insitu.potentials.kernels.fused import MEMBERS
+from insitu.potentials.scores import rms
+from insitu.ranks import ALONE, Ranks
+from insitu.threads import thread_count
+
+_TIMES_USUAL_ERROR = 10.0
+_TIMES_LARGEST_SEEN = 1.5
+_UNCALIBRATED_THRESHOLD = 0.1
+_FREE_ALARMS = 100  # later ones must each set a record, so that saved frames cannot fill the disk
+_RECORD = 1.2
+
+
+def whole_frame(frame: Frame, types: TypeMap, ranks: Ranks) -> Frame:
+    """All ranks' particles in the order of their ids, with element symbols as types."""
+    with ranks.together():
+        symbols = symbols_of(frame, types)
+    parts = zip(*ranks.from_all((frame.positions, symbols, frame.ids)), strict=True)
+    positions, symbols, ids = map(np.concatenate, parts)
+    whole = Frame(positions, frame.box, symbols, periodic=frame.periodic, ids=ids, step=frame.step)
+    whole.origin = frame.origin
+    return whole.select(np.argsort(ids))
+
+
+def force_errors(committee: Committee, whole: Frame, ranks: Ranks = ALONE) -> NDArray[np.float64]:
+    """Each atom's calibrated error, or else its bare disagreement. The ranks share the work."""
+    # The evaluator takes the first atoms as its own.
+    edges = np.arange(ranks.size + 1) * len(whole) // ranks.size
+    first, stop = edges[ranks.rank : ranks.rank + 2].tolist()
+    turned = whole.select(np.roll(np.arange(len(whole)), -first))
+    threads = thread_count() if ranks.size == 1 else 1
+    with ranks.together():
+        elements = committee.element_indices(turned)
+        forces = committee.evaluator.forces(
+            turned, elements, MEMBERS, committee.members, threads, stop - first
+        )[1]
+    factor = committee.calibration.factor if committee.calibration else 1.0
+    return factor * spread(ranks.total(np.roll(forces, first, axis=1)))
+
+
+class ErrorMonitor:
+    """Logs the estimated error of a force component in eV/Å: its root mean square over the atoms,
+    and the largest of any atom. The engine's lengths must be in Å.
+
+    An uncalibrated committee can only give its disagreement, and the columns are named so.
+
+    Args:
+        threshold: the error of one atom that raises an alarm. By default ten times the error on
+            the held-out frames, and well above that of any atom in them.
+        stop: whether an alarm ends the run.
+        types: the element of each engine type, unless the types are named as elements.
+
+    Attributes:
+        alarming: the latest frames that raised an alarm, with symbols as types.
+    """
+
+    def __init__(
+        self,
+        committee: Committee,
+        threshold: float | None = None,
+        *,
+        stop: bool = False,
+        types: TypeMap = None,
+    ) -> None:
+        if committee.members < 2:
+            raise InputError("an error estimate needs a committee of two or more members")
+        if threshold is not None and not threshold > 0:
+            raise InputError(f"the threshold must be above 0 eV/Å, not {threshold}")
+        if known := committee.calibration:
+            self._quantity = "force_error"
+            usual = max(
+                _TIMES_USUAL_ERROR * known.force_error, _TIMES_LARGEST_SEEN * known.largest_estimate
+            )
+        else:
+            self._quantity, usual = "force_disagreement", _UNCALIBRATED_THRESHOLD
+            warnings.warn(
+                "this committee is not calibrated, so only its disagreement is logged, which is "
+                "several times below the true error: see `insitu potential calibrate`",
+                stacklevel=2,
+            )
+        self.committee, self.stop, self.types = committee, stop, types
+        self.threshold = usual if threshold is None else threshold
+        self.columns = (self._quantity, f"largest_{self._quantity}")
+        self.alarming: list[Frame] = []
+        self.alarms = 0
+        self._worst = 0.0
+
+    def measure(self, frame: Frame, ranks: Ranks = ALONE) -> Reading:
+        """Estimate the error of one frame."""
+        whole = whole_frame(frame, self.types, ranks)
+        errors = force_errors(self.committee, whole, ranks)
+        largest = float(errors.max(initial=0))
+        values = dict(zip(self.columns, (rms(errors), largest), strict=True))
+        is_news = self.stop or self.alarms < _FREE_ALARMS or largest > _RECORD * self._worst
+        if largest <= self.threshold or not is_news:
+            return Reading(values)
+        self.alarms += 1
+        self._worst = max(self._worst, largest)
+        self.alarming = [*self.alarming[1 - _FREE_ALARMS :], whole]
+        rows = np.argsort(-errors)[: np.count_nonzero(errors > self.threshold)]
+        atoms = listing(f"{whole.ids[row]} ({whole.types[row]})" for row in rows)
+        message = (
+            f"the potential has left its training data: the {self._quantity.replace('_', ' ')} is "
+            f"up to {largest:.3g} eV/Å, above {self.threshold:.3g}, on atoms {atoms}"
+        )
+        return Reading(values, Alarm(message, whole.ids[rows].tolist(), self.stop))

@@ -1,0 +1,20 @@
+"""Pairs of atoms within a distance, in any cell."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from insitu.frame import Frame
+from insitu.potentials.evaluation import Neighbourhood
+
+_ATOMS_AT_ONCE = 1024
+
+
+def pairs_within(frame: Frame, cutoff: float) -> Iterator[tuple[NDArray, NDArray, NDArray]]:
+    """Yield batches of (from, to, vector), with both directions of every pair."""
+    near = Neighbourhood(frame, np.zeros(len(frame), np.int32), cutoff, len(frame))
+    for first in range(0, len(frame), _ATOMS_AT_ONCE):
+        stop = min(first + _ATOMS_AT_ONCE, len(frame))
+        atoms, bond_start, neighbours, _, vectors = near.bonds(first, stop)
+        yield np.repeat(atoms, np.diff(bond_start)), neighbours, vectors @ near.axes

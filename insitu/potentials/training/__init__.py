@@ -1,0 +1,1 @@
+"""Fitting a committee to reference energies and forces."""
