@@ -13,11 +13,12 @@ _DENSITIES = {
     "II": (0.28, 0.36),
     "III": (0.35, 0.50),
     "LDL": (0.14, 0.215),
-    "HDL": (0.295, 0.39),
+    "HDL": (0.265, 0.39),
 }
-_FLOWING = 1e-3  # the diffusion constant
-_DENSITY_DRIFT = 0.015
-_ENTHALPY_DRIFT = 0.08
+_FLOWING = 2.5e-3  # the diffusion constant
+# Between the halves of a run: the density's relative change, and the enthalpy's per molecule.
+_SOLID_DRIFTS = (0.015, 0.08)
+_LIQUID_DRIFTS = (0.07, 0.2)  # HDL near its critical point swings nearly this far at equilibrium
 
 
 def bragg_peak(configuration: Configuration) -> float:
@@ -53,14 +54,16 @@ def objection(record: dict) -> str | None:
     low, high = _DENSITIES[aim]
     if not low <= record["density"] <= high:
         return f"the density is not that of {aim}"
-    if abs(record["density_drift"]) > _DENSITY_DRIFT * record["density"]:
+    is_liquid = aim in ("LDL", "HDL")
+    density_drift, enthalpy_drift = _LIQUID_DRIFTS if is_liquid else _SOLID_DRIFTS
+    if abs(record["density_drift"]) > density_drift * record["density"]:
         return "the density drifts"
-    if abs(record["enthalpy_drift"]) > _ENTHALPY_DRIFT:
+    if abs(record["enthalpy_drift"]) > enthalpy_drift:
         return "the enthalpy drifts"
     crystalline, flowing = record["bragg_peak"] > CRYSTALLINE, record["diffusion"] > _FLOWING
     if crystalline != (aim in ("I", "II")):
         return "it has Bragg peaks" if crystalline else "it has no Bragg peaks"
     # The chains of II slide along their axes, so a crystal is known by its peaks alone.
-    if not crystalline and flowing != (aim in ("LDL", "HDL")):
+    if not crystalline and flowing != is_liquid:
         return "it flows" if flowing else "it does not flow"
     return None

@@ -83,6 +83,8 @@ def follow(route: Route) -> None:
             if state.ramp_steps:
                 ends = zip(now, target, strict=True)
                 driver.ramp(*ends, driver.step, driver.step + state.ramp_steps)
+            else:
+                driver.hold(*target)
             driver.run(state.ramp_steps + state.settle_steps)
             now = target
             frames, measured = sample(driver, state)

@@ -4,9 +4,10 @@ States are visited along routes, each starting where the last one ended. A whole
 split, and so is every crystal that it starts from: no test frame descends from a training frame.
 """
 
+import json
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,13 @@ from scipy.stats.qmc import LatinHypercube
 from insitu.systems import System
 
 DATA = Path(__file__).resolve().parents[1] / "data" / "csw"
+CHOSEN = Path(__file__).with_name("chosen.json")
+FOREIGN = DATA.parent / "csw-foreign"
+MODELS = {
+    "csw": DATA.parents[2] / "insitu" / "phases" / "models" / "csw",
+    "wide": DATA.parent / "csw-models" / "wide",
+    "paper": DATA.parent / "csw-models" / "paper",
+}
 PHASES = ("I", "II", "III", "LDL", "HDL")
 SYSTEMS = (
     (None, 0.0),
@@ -43,6 +51,7 @@ REACH = {
 GROWN_CRYSTALS = {"train": 4, "validation": 1, "test": 2}
 
 _MOLECULES = {"train": (500, 900), "validation": (600, 1000), "test": (700, 1300)}
+_FIRST_SET = 50  # routes, which cover water and each alcohol at a fraction of 0.1
 _MELTING = 0.6
 _COOLING_STEPS = (500, 12_000)
 
@@ -126,6 +135,60 @@ def _growth_routes() -> Iterator[Route]:
             yield Route(f"{split}-grown{index}", split, system, "melt", (growth, annealed))
 
 
+def _metastable_routes() -> Iterator[Route]:
+    """Crystals outlast their phases by far, and runs that melt or squeeze them start there."""
+    paths = {
+        "I": [
+            [(0.42, 0.03), (0.54, 0.03), (0.57, 0.04)],
+            [(0.38, 0.08), (0.25, 0.11), (0.5, 0.06)],
+        ],
+        "II": [
+            [(0.49, 0.14), (0.45, 0.09), (0.25, 0.06)],
+            [(0.4, 0.2), (0.25, 0.23), (0.52, 0.15)],
+        ],
+    }
+    for phase, choices in paths.items():
+        for number, mixture in enumerate([SYSTEMS[0], *SYSTEMS[:4]]):
+            tag = f"+metastable{number}"
+            route = route_through(phase, "train", mixture, choices[number % 2], tag)
+            yield replace(route, start=phase, engine="lammps")
+
+
+def _other_preparations() -> Iterator[Route]:
+    """A solid remembers how it was made: cool slowly or at once, squeeze, or freeze a mixture."""
+
+    def cooled(temperature: float, pressure: float, steps: int) -> tuple[State, ...]:
+        hot = State(0.48, pressure, None, 500, 500)
+        return hot, State(temperature, pressure, "III", steps), State(0.2, pressure, "III")
+
+    def frozen(temperature: float, pressure: float, phase: str) -> tuple[State, ...]:
+        growth = State(temperature, pressure, None, 0, 2000, until_crystal=True)
+        return growth, State(temperature - 0.1, pressure, phase, 3000), State(0.2, pressure, phase)
+
+    squeezed = State(0.25, 0.08, None), State(0.25, 0.27, "III", 3000, 2500)
+    preparations = [
+        ("train", 0, cooled(0.3, 0.3, 40_000)),
+        ("train", 0, cooled(0.3, 0.24, 30_000)),
+        ("train", 1, cooled(0.3, 0.29, 30_000)),
+        ("train", 3, cooled(0.28, 0.25, 25_000)),
+        ("train", 2, cooled(0.28, 0.3, 25_000)),
+        ("validation", 5, cooled(0.27, 0.28, 30_000)),
+        ("train", 0, (State(0.2, 0.24, "III", 1, 2000),)),
+        ("train", 6, (State(0.29, 0.24, "III", 1, 2000),)),
+        ("train", 0, squeezed),
+        ("train", 1, squeezed),
+        ("train", 1, frozen(0.45, 0.14, "II")),
+        ("train", 6, frozen(0.43, 0.13, "II")),
+        ("train", 0, frozen(0.40, 0.15, "II")),
+        ("train", 0, frozen(0.36, 0.05, "I")),
+    ]
+    for number, (split, mixture, states) in enumerate(preparations):
+        alcohol, fraction = SYSTEMS[mixture]
+        name = f"{split}-{states[-1].aim}-{system_name(alcohol, fraction)}+prepared{number}"
+        system = System(alcohol=alcohol, fraction=fraction, molecules=600)
+        yield Route(name, split, system, "melt", states, start_temperature=_MELTING)
+
+
 def _boundary_routes() -> Iterator[Route]:
     """States that are between phases, or a glass. They get no label, yet they are not foreign."""
     paths = {
@@ -141,6 +204,14 @@ def _boundary_routes() -> Iterator[Route]:
             yield Route(name, "train", system, "melt", states, start_temperature=_MELTING)
 
 
+def _chosen_routes() -> Iterator[Route]:
+    """The training states that choose.py added."""
+    for number, choice in enumerate(json.loads(CHOSEN.read_text())):
+        mixture = (choice["alcohol"], choice["fraction"])
+        point = (choice["temperature"], choice["pressure"])
+        yield route_through(choice["phase"], "train", mixture, [point], f"+chosen{number}")
+
+
 def routes() -> list[Route]:
     """Return every route, a thin but complete set first, and crystals before their uses."""
     planned = [
@@ -152,10 +223,18 @@ def routes() -> list[Route]:
     planned.sort(
         key=lambda route: SYSTEMS.index((route.system.alcohol, route.system.fraction)) // 2
     )
+    planned[_FIRST_SET:_FIRST_SET] = [*_metastable_routes(), *_boundary_routes()]
+    planned += [*_other_preparations(), *_chosen_routes()]
     growths = {route.state_name(1): route for route in _growth_routes()}
     ordered = []
     for route in planned:
         if route.start in growths:
             ordered.append(growths.pop(route.start))
         ordered.append(route)
-    return [*ordered, *_boundary_routes(), *growths.values()]
+    return [*ordered, *growths.values()]
+
+
+def records(split: str) -> list[dict]:
+    """Return what was measured on each simulated state of a split."""
+    found = (json.loads(file.read_text()) for file in sorted(DATA.glob("*.json")))
+    return [record for record in found if record["split"] == split]
