@@ -43,6 +43,13 @@ class Change:
         advanced: the number of the sample that last advanced.
     """
 
+    after: Populations
+    advanced: int
+    _n_averaged: int
+    _next_advance: float  # the distance that counts as progress
+    _lead: str  # the phase whose retreat undoes the change
+    _undoing: float  # how far it must retreat for that
+
     def __init__(self, before: Populations, onset: Sample, history: History) -> None:
         self.before = before
         self.onset = onset

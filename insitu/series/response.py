@@ -79,7 +79,8 @@ class Response:
         """Invert `to_dict`."""
         with reading_record("a response"):
             estimates = {name: Estimate.from_dict(record[name]) for name in _QUANTITIES}
-            return cls(**estimates, **{name: record[name] for name in _COUNTS})
+            fields: dict[str, Any] = estimates | {name: record[name] for name in _COUNTS}
+            return cls(**fields)
 
 
 class Fluctuations:

@@ -55,7 +55,7 @@ def _stands_out(row: Array, cut: int) -> bool:
     if cut == 0:
         return False
     rest = row[cut:]
-    lengths = np.arange(1, cut + 1)
+    lengths = np.arange(1.0, cut + 1)
     gaps = row[:cut].cumsum() / lengths - rest.mean()
     variances = rest.var() * _variance_of_gap(inefficiency(rest[None]), lengths, len(rest))
     return bool((gaps**2 > TRANSIENT_LIMIT**2 * variances).any())

@@ -164,7 +164,7 @@ REFUSED = {
     "ramp": (lambda e, v: (e + 150 * RAMP, v), "not in equilibrium"),
     "late transition": (lambda e, v: (e, v - 100 * (RAMP > 0.7)), "not in equilibrium"),
     "last-moment transition": (lambda e, v: (e, v - 200 * (RAMP > 0.99)), "not in equilibrium"),
-    "spike": (lambda e, v: (e + 1e5 * (RAMP == RAMP[3000]), v), "excursion"),
+    "spike": (lambda e, v: (e + 1e5 * (RAMP[3000] == RAMP), v), "excursion"),
 }
 
 
