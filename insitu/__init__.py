@@ -6,10 +6,14 @@ from typing import TYPE_CHECKING, Any
 from insitu.version import __version__
 
 if TYPE_CHECKING:
+    from insitu.analyzer.core import Analyzer
+    from insitu.analyzer.replay import replay
+    from insitu.engines.attach import attach
     from insitu.errors import FrameError, InputError
     from insitu.frame import Frame
     from insitu.phases.classifier import Classifier
     from insitu.phases.training import train
+    from insitu.runlog import open_run
     from insitu.series import Transition, TransitionDetector, response_functions
     from insitu.structure.descriptors import describe
     from insitu.structure.neighbours import voronoi
@@ -17,20 +21,25 @@ if TYPE_CHECKING:
 
 # Names load on first use: `import insitu` and `insitu --help` must not wait for Numba or pandas.
 _HOMES = {
+    "Analyzer": "analyzer.core",
     "Classifier": "phases.classifier",
     "Frame": "frame",
     "FrameError": "errors",
     "InputError": "errors",
     "Transition": "series",
     "TransitionDetector": "series",
+    "attach": "engines.attach",
     "describe": "structure.descriptors",
+    "open_run": "runlog",
     "read": "trajectories",
+    "replay": "analyzer.replay",
     "response_functions": "series",
     "train": "phases.training",
     "voronoi": "structure.neighbours",
 }
 
 __all__ = [
+    "Analyzer",
     "Classifier",
     "Frame",
     "FrameError",
@@ -38,8 +47,11 @@ __all__ = [
     "Transition",
     "TransitionDetector",
     "__version__",
+    "attach",
     "describe",
+    "open_run",
     "read",
+    "replay",
     "response_functions",
     "train",
     "voronoi",

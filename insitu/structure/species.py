@@ -27,9 +27,10 @@ class Sites(NamedTuple):
     kinds: NDArray[np.int32]  # indices into `SiteSelector.names`
 
 
-def _types_in(frame: Frame) -> dict[str, str]:
-    """The types that are present, each with its name, or itself if it has none."""
-    return {str(t): frame.type_names.get(t, str(t)) for t in _distinct(frame.types)[0].tolist()}
+def types_in(frame: Frame, ranks: Ranks = ALONE) -> dict[str, str]:
+    """The types that any rank holds, each with its name, or itself if it has none."""
+    types = {t for part in ranks.from_all(_distinct(frame.types)[0].tolist()) for t in part}
+    return {str(t): frame.type_names.get(t, str(t)) for t in sorted(types)}
 
 
 def _distinct(types: NDArray) -> tuple[NDArray, NDArray]:
@@ -60,10 +61,7 @@ class SiteSelector:
         self, species: Species | None, known: Sequence[str], frame: Frame, ranks: Ranks = ALONE
     ) -> None:
         if species is None:
-            present = {
-                t: name for part in ranks.from_all(_types_in(frame)) for t, name in part.items()
-            }
-            species = _obvious_species(dict(sorted(present.items())), known)
+            species = _obvious_species(types_in(frame, ranks), known)
         if not isinstance(species, Mapping) or not species:
             raise InputError(f"species must map names to types, like {{'W': [1]}}, not {species!r}")
         is_named_freely = len(known) <= 1 and (not known or len(species) == 1)
@@ -78,9 +76,8 @@ class SiteSelector:
                 )
             is_single = isinstance(types, str) or not isinstance(types, Iterable)
             for type_ in map(str, [types] if is_single else types):  # type: ignore[arg-type]
-                if self._kind_of.setdefault(type_, self.names.index(name)) != self.names.index(
-                    name
-                ):
+                kind = self.names.index(name)
+                if self._kind_of.setdefault(type_, kind) != kind:
                     raise InputError(f"type {type_} is listed under two species")
                 self.types[name].append(type_)
 
@@ -96,7 +93,7 @@ class SiteSelector:
         if not ranks.total(np.array([len(rows)]))[0]:
             raise FrameError(
                 f"no particle has one of the types in species={self.types}; "
-                f"the types found are {_show(ranks.from_root(_types_in(frame)))}"
+                f"the types found are {_show(types_in(frame, ranks))}"
             )
         if len(rows) == len(frame):
             return Sites(frame, rows, kinds)

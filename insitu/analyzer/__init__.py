@@ -1,0 +1,1 @@
+"""Joins structure, phases, series and the run log. It knows no engine."""

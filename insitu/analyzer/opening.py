@@ -1,0 +1,89 @@
+"""Opening the log: as a new run, as a restart, or as the next stage of this one."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import NamedTuple
+
+from insitu.analyzer.options import Options
+from insitu.analyzer.recorder import Recorder
+from insitu.errors import InputError
+from insitu.runlog import Run, layout
+from insitu.runlog.layout import Header
+from insitu.runlog.parts import headed_parts, lineage
+from insitu.runlog.writer import require_no_live_writer
+from insitu.series.steady import Units
+
+
+class Opened(NamedTuple):
+    recorder: Recorder
+    clock: tuple[int, float] | None = None  # the step and time of a restart's last sample
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+def open_log(folder: Path | None, header: Header, options: Options, *, may_resume: bool) -> Opened:
+    """Start a part. It continues the folder's run if it begins within it, with the same model."""
+    header, step = header.model_copy(update={"started": _now()}), header.start_step
+    if folder is None or not folder.is_dir() or not (parts := headed_parts(folder)):
+        return Opened(Recorder(folder, header, options))
+    require_no_live_writer(folder)
+    recorder = None
+    try:
+        earlier = Run(folder, lineage(folder, parts[-1], step))
+        if not (reason := _why_not_continued(earlier, header, may_resume)):
+            joined = {"follows": parts[-1], "stage": earlier.header.stage, "initial": None}
+            rehearsal = Recorder(None, header.model_copy(update=joined), options)
+            rehearsal.restore(earlier)  # a damaged log is found before a part is joined to it
+            recorder = rehearsal
+    except (ValueError, TypeError, LookupError) as error:
+        reason = f"it cannot be read ({error})"
+    if recorder is None:
+        recorder = Recorder(folder, header, options)
+        recorder.note(
+            step,
+            f"{folder} holds an earlier run, which is not continued because {reason}. It is kept: "
+            f"open_run(folder, part={parts[-1]}) reads it",
+            warn=True,
+        )
+        return Opened(recorder)
+    recorder.writer.open(folder)
+    recorder.tell("restart", step, f"continuing the log in {folder} from step {step:,}")
+    last = earlier.last_stage_rows(layout.SAMPLES, header.columns)[-1:].tolist()
+    return Opened(recorder, (int(last[0][0]), last[0][1]) if last else None)
+
+
+def _why_not_continued(earlier: Run, header: Header, may_resume: bool) -> str | None:
+    first = next(part.header for part in earlier.parts if part.header.stage == earlier.header.stage)
+    if not may_resume or header.start_step <= first.start_step:
+        return "this one starts from the beginning"
+    differences = {"model_hash": "model", "columns": "species or monitors", "units": "units"}
+    for key, name in differences.items():
+        if getattr(first, key) != getattr(header, key):
+            return f"it had other {name}" if key != "model_hash" else "it had another model"
+    return None
+
+
+def next_stage(
+    recorder: Recorder,
+    step: int,
+    initial: Mapping[str, float] | None,
+    units: Units | None,
+    options: Options,
+) -> Recorder:
+    """Go on in a new part after the step counter was set back. All that came before is kept."""
+    writer = recorder.writer
+    changes = {"follows": writer.part or None, "stage": writer.header.stage + 1, "initial": initial}
+    changes |= {"start_step": step, "started": _now(), "units": units or writer.header.units}
+    header = writer.header.model_copy(update=changes)
+    following = Recorder(None, header, options)
+    following.transitions = recorder.transitions
+    try:
+        if writer.folder:
+            following.writer.open(writer.folder)
+    except InputError as error:
+        following.note(step, f"LOGGING HAS STOPPED: {error}", warn=True)
+    following.tell("stage", step, "the step counter was set back, so the statistics start again")
+    return following

@@ -1,0 +1,85 @@
+"""The settings of `attach` and `replay`."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
+
+from insitu.runlog.layout import ALL_CRYSTALS
+from insitu.settings import Settings
+
+DEFAULT_MODEL = "csw"
+
+_DEFAULT_EVERY = 1000
+_FINEST_UNDER_BUDGET = 100
+_THERMO_RANGE = (10, 100)
+_LONGEST_PERIOD = 2**31 - 1
+
+
+class Options(Settings):
+    """docs/attach.md describes each."""
+
+    every: int | None = Field(default=None, ge=1, le=_LONGEST_PERIOD)
+    log: Path | None = None
+    model: Any = DEFAULT_MODEL
+    species: Any = None
+    unknown: bool = True
+
+    temperature: PositiveFloat | Callable[[int], float] | None = None
+    pressure: float | Callable[[int], float | None] | None = None
+    ensemble: Literal["npt", "nvt"] | None = None
+    molecules: PositiveInt | None = None
+    thermo_every: int | None = Field(default=None, ge=1, le=_LONGEST_PERIOD)
+    slow_every: PositiveInt = 5
+
+    on_transition: Callable[..., Any] | tuple[Callable[..., Any], ...] = ()
+    on_sample: Callable[..., Any] | tuple[Callable[..., Any], ...] = ()
+    stop_on_transition: bool = False
+    stop_at_cluster: PositiveInt | dict[str, PositiveInt] | None = None
+    stop_at_precision: float | None = Field(default=None, gt=0, lt=1)
+    keep_frames: int | None = Field(default=None, ge=0, le=10_000)
+    labels: bool = False
+    monitors: tuple[Any, ...] = ()
+
+    budget: float | None = Field(default=None, gt=0, lt=1)
+    background: bool = False
+    threads: PositiveInt | None = None
+    communicator: Any = None
+    quiet: bool = False
+
+    @field_validator("ensemble", mode="before")
+    @classmethod
+    def _in_any_case(cls, value: Any) -> Any:
+        return value.lower() if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _fit_together(self) -> Self:
+        if self.model is None and (self.stop_on_transition or self.stop_at_cluster or self.labels):
+            raise ValueError("without a model there are no labels, clusters or transitions")
+        if self.labels and self.background:
+            raise ValueError("labels must be ready at once, so they cannot go with background")
+        for monitor in self.monitors:
+            if not (hasattr(monitor, "columns") and hasattr(monitor, "measure")):
+                raise ValueError(f"a monitor needs `columns` and `measure`; {monitor!r} lacks one")
+        return self
+
+    @property
+    def sample_period(self) -> int:
+        return self.every or (_FINEST_UNDER_BUDGET if self.budget else _DEFAULT_EVERY)
+
+    @property
+    def thermo_period(self) -> int:
+        finest, coarsest = _THERMO_RANGE
+        usual = min(max(self.sample_period // 2, finest), coarsest, self.sample_period)
+        return self.thermo_every or usual
+
+    @property
+    def cluster_limits(self) -> dict[str, int]:
+        limits = self.stop_at_cluster
+        return {ALL_CRYSTALS: limits} if isinstance(limits, int) else limits or {}
+
+    def recorded(self) -> dict[str, Any]:
+        """The settings that are plain data, for the log's header."""
+        plain = {key: value for key, value in self if isinstance(value, int | float | str)}
+        return plain | {"every": self.sample_period, "thermo_every": self.thermo_period}

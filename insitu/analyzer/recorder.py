@@ -1,0 +1,283 @@
+"""`Recorder`: logs each sample, and decides what follows from it. On the root only."""
+
+import math
+import sys
+from collections import deque
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from insitu.analyzer.observer import Observation
+from insitu.analyzer.options import Options
+from insitu.analyzer.state import State, remarks
+from insitu.analyzer.statistics import IN_TRANSITION, Statistics
+from insitu.monitor import Alarm
+from insitu.phases.classifier import SHIPPED
+from insitu.phases.model import UNKNOWN
+from insitu.runlog import LoggedTransition, Run, Side, layout
+from insitu.runlog.layout import Header
+from insitu.runlog.writer import Writer
+from insitu.series import Response, Transition, TransitionDetector
+
+UNKNOWN_RISE = 0.1
+"""The rise in the unknown share, since it was last reported, that is reported again."""
+
+MOST_SAVED_TRANSITIONS = 50
+
+_FOREIGN_SHARE = 0.5
+_SIDE_SAMPLES = 10
+_MOST_REMEMBERED_MESSAGES = 200
+_MOST_PRINTED = 20  # of one kind of warning
+_MOST_LOGGED_IDS = 1000
+
+
+@dataclass
+class News:
+    """What every rank has to know after a sample."""
+
+    transition: LoggedTransition | None = None  # just detected
+    transitions: list[LoggedTransition] | None = None  # all of them, if any changed
+    stop: str | None = None
+    save_ring: str | None = None
+    save_frame: list[str] = field(default_factory=list)
+    reach: float = 0.0
+
+
+def say(message: str) -> None:
+    try:
+        print(f"insitu: {message}", file=sys.stderr, flush=True)
+    except (OSError, ValueError):  # the job's output may be on the disk that is full
+        return
+
+
+class Recorder:
+    def __init__(self, folder: Path | None, header: Header, options: Options) -> None:
+        self.writer, self._options = Writer(folder, header, say), options
+        self.statistics = Statistics(self.writer, self._window_ends, self._obstructed)
+        self.transitions: list[LoggedTransition] = []
+        self.samples = 0
+        self._detector = TransitionDetector()
+        self._recent: deque[tuple[int, float, float]] = deque(maxlen=4096)  # density, enthalpy
+        self._window_after: int | None = None  # of the latest transition; NO_WINDOW until it begins
+        self._unknown_level = 0.0
+        self._said: set[str] = set()
+        self._printed: dict[str, int] = {}
+        self._has_stopped_for: set[str] = set()
+        self._has_new_transitions = False
+        if header.initial:
+            self._detector.update(header.start_step, header.initial)
+
+    def event(self, kind: str, step: int, message: str, **details: Any) -> None:
+        self.writer.line(layout.EVENTS, {"kind": kind, "step": step, "message": message, **details})
+
+    def tell(
+        self, kind: str, step: int, message: str, *, warn: bool = False, **details: Any
+    ) -> None:
+        """Log an event, and then print it."""
+        self.event(kind, step, message, **details)
+        self.writer.flush()
+        if warn:
+            self._printed[kind] = count = self._printed.get(kind, 0) + 1
+            if count <= _MOST_PRINTED:
+                say(message + "; more of these will only be logged" * (count == _MOST_PRINTED))
+        elif not self._options.quiet:
+            say(message)
+
+    def note(self, step: int, message: str, *, warn: bool = False) -> None:
+        """Tell something once."""
+        if message not in self._said and len(self._said) < _MOST_REMEMBERED_MESSAGES:
+            self._said.add(message)
+            self.tell("note", step, message, warn=warn)
+
+    def add_thermo(self, state: State) -> None:
+        self.statistics.add_thermo(state)
+        if self._window_after == layout.NO_WINDOW != self.statistics.window:
+            self._window_after = self.statistics.window
+            self._update_transition(state.step, self.transitions[-1])
+
+    def add_sample(
+        self,
+        state: State,
+        observation: Observation | Exception,
+        sample: Mapping[str, float],
+        alarms: Sequence[Alarm],
+    ) -> News:
+        news, step = News(), state.step
+        self.statistics.step = step
+        for remark in remarks(state, self._options):
+            self.note(step, remark)
+        if isinstance(observation, Exception):
+            message = f"the frame at step {step:,} was skipped: {observation}"
+            self.tell(
+                "skipped", step, message, warn=True, details=getattr(observation, "__notes__", [])
+            )
+        else:
+            self.samples += 1
+            self.writer.row(layout.SAMPLES, (sample[name] for name in self.writer.header.columns))
+            populations = {label: sample[label] for label in self.writer.header.labels}
+            self._remember(state, sample)
+            self._detect(step, populations, news)
+            self.check_unknown(step, populations, news)
+            self._check_clusters(sample, news)
+            if observation.slow and (response := self.statistics.add_slow(observation.slow, state)):
+                self._check_precision(response, news)
+        for alarm in alarms:
+            self._raise_alarm(step, alarm, news)
+        if news.stop:
+            self.tell("stop", step, f"stopping the run, since {news.stop}")
+        self.writer.flush()
+        if self._has_new_transitions:
+            news.transitions, self._has_new_transitions = self.transitions, False
+        news.reach = self.statistics.curves.reach
+        return news
+
+    def _remember(self, state: State, sample: Mapping[str, float]) -> None:
+        thermo = state.thermo
+        pressure = thermo.pressure if math.isnan(state.set_pressure) else state.set_pressure
+        enthalpy = thermo.energy + pressure * thermo.volume * self.writer.header.units.pv_to_energy
+        molecules = thermo.molecules or sample["sites"]
+        self._recent.append((state.step, sample["density"], enthalpy / molecules))
+
+    def _side(self, before_step: float, count: int, response: Response) -> Side:
+        rows = [row for row in self._recent if row[0] < before_step][-count:]
+        if not rows:
+            return Side(response=response)
+        return Side(fmean(row[1] for row in rows), fmean(row[2] for row in rows), response)
+
+    def _detect(self, step: int, populations: Mapping[str, float], news: News) -> None:
+        was_changing = self._detector.ongoing is not None
+        found = self._detector.update(step, populations)
+        settled, is_changing = self._detector.settled, self._detector.ongoing is not None
+        if found or settled or is_changing != was_changing:
+            self.statistics.set_in_transition(is_changing)
+        if settled and self.transitions:
+            after = self._side(math.inf, 1 if found else 3, Response.unavailable("too few samples"))
+            self._window_after = None if is_changing else layout.NO_WINDOW
+            self._update_transition(
+                step, LoggedTransition.of(settled, self.transitions[-1].before, after)
+            )
+        if found:
+            self._announce(found, news)
+
+    def _announce(self, found: Transition, news: News) -> None:
+        onset, step = found.onset_step, found.detected_step
+        before = self._side(onset, _SIDE_SAMPLES, self.statistics.response_before(onset))
+        news.transition = LoggedTransition.of(found, before, Side())
+        self.transitions.append(news.transition)
+        self._has_new_transitions, self._window_after = True, None
+        details = news.transition.to_dict()
+        if len(self.transitions) <= MOST_SAVED_TRANSITIONS and self._options.keep_frames:
+            news.save_ring = f"transition-{step}.gsd"
+            details["frames"] = self.writer.path(news.save_ring).name
+        self.tell("transition", step, f"transition {found}", **details)
+        if self._options.stop_on_transition:
+            news.stop = "there was a transition"
+
+    def _update_transition(self, step: int, transition: LoggedTransition) -> None:
+        self.transitions[-1], self._has_new_transitions = transition, True
+        details = transition.to_dict() | {"window": self._window_after}
+        self.event("transition_update", step, f"transition {transition}", **details)
+
+    def _window_ends(self, window: int, response: Response) -> None:
+        if window == self._window_after:
+            latest, self._window_after = self.transitions[-1], None
+            after = replace(latest.after, response=response)
+            self._update_transition(self.statistics.step, replace(latest, after=after))
+
+    def _obstructed(self, step: int, obstacle: str) -> None:
+        self.event("no_response", step, obstacle)
+        message = f"response functions are not available: {obstacle}"
+        if obstacle != IN_TRANSITION and message not in self._said and not self._options.quiet:
+            self._said.add(message)
+            say(message)
+
+    def check_unknown(self, step: int, populations: Mapping[str, float], news: News) -> None:
+        share = populations.get(UNKNOWN, 0.0)
+        if share < self._unknown_level + UNKNOWN_RISE:
+            if share < UNKNOWN_RISE / 10:
+                self._unknown_level = 0.0
+            return
+        self._unknown_level, model = share, self.writer.header.model
+        message = f"{share:.0%} of the sites at step {step:,} fit no phase of the model {model!r}"
+        if share > _FOREIGN_SHARE:
+            others = "".join(f'model="{n}" for {use}; ' for n, use in SHIPPED.items() if n != model)
+            message += f". If it is not for this system, pass {others}or one from `insitu train`"
+        if self._printed.get("unknown", 0) < MOST_SAVED_TRANSITIONS:
+            news.save_frame.append("unknown.gsd")
+        self.tell("unknown", step, message, warn=True, share=share)
+
+    def _stop_once(self, cause: str, is_met: bool, reason: str, news: News) -> None:
+        """A run that is carried on is not stopped again while the condition stays met."""
+        if is_met and cause not in self._has_stopped_for:
+            news.stop = reason
+        (self._has_stopped_for.add if is_met else self._has_stopped_for.discard)(cause)
+
+    def _check_clusters(self, sample: Mapping[str, float], news: News) -> None:
+        for phase, limit in self._options.cluster_limits.items():
+            size = sample[layout.cluster_column(phase)]
+            self._stop_once(phase, size >= limit, f"a {phase} cluster has {size} sites", news)
+            if news.stop and not news.save_ring and self._options.keep_frames:
+                news.save_ring = f"cluster-{sample['step']}.gsd"
+
+    def _check_precision(self, response: Response, news: News) -> None:
+        if precision := self._options.stop_at_precision:
+            wanted = [response.cp, response.kappa_t] if response.cp.available else [response.cv]
+            is_met = all(estimate.error <= precision * estimate.value for estimate in wanted)
+            self._stop_once(
+                "", is_met, f"the response functions are known to {precision:.2%}", news
+            )
+
+    def _raise_alarm(self, step: int, alarm: Alarm, news: News) -> None:
+        ids = [int(number) for number in alarm.ids[:_MOST_LOGGED_IDS]]
+        frames = self.writer.path("alarms.gsd").name
+        self.tell(
+            "alarm", step, f"step {step:,}: {alarm.message}", warn=True, ids=ids, frames=frames
+        )
+        if "alarms.gsd" not in news.save_frame:
+            news.save_frame.append("alarms.gsd")
+        if alarm.stop:
+            news.stop = "a monitor raised an alarm"
+
+    def restore(self, run: Run) -> None:
+        """Carry on from a log, by showing its samples to the detector again."""
+        header = next(part.header for part in run.parts if part.header.stage == run.header.stage)
+        if header.initial:
+            self._detector.update(header.start_step, header.initial)
+        rows = run.last_stage_rows(layout.SAMPLES, header.columns)
+        columns = [header.columns.index(label) for label in header.labels]
+        for step, row in zip(rows[:, 0].tolist(), rows[:, columns], strict=True):
+            self._detector.update(step, dict(zip(header.labels, row.tolist(), strict=True)))
+        self.samples, self.transitions = len(rows), list(run.transitions)
+        for row in rows[-_SIDE_SAMPLES:].tolist():
+            step, _, _, pressure, volume, density, energy = row[:7]
+            enthalpy = energy + pressure * volume * header.units.pv_to_energy
+            self._recent.append((int(step), density, enthalpy / (density * volume or math.nan)))
+        updates = [event for event in run.events if event["kind"].startswith("transition")]
+        self._window_after = updates[-1].get("window") if updates else None
+        shares = [event["share"] for event in run.events if event["kind"] == "unknown"]
+        self._unknown_level = shares[-1] if shares else 0.0
+        self.statistics.restore(
+            run,
+            is_in_transition=self._detector.ongoing is not None,
+            is_settled=self._window_after == layout.NO_WINDOW,
+        )
+
+    def log_cost(self, step: int, share: float, *, aloud: bool = False) -> None:
+        if not math.isnan(share):
+            message = f"{self.samples:,} samples; the analysis took {share:.2%} of the run's time"
+            (self.tell if aloud else self.event)("cost", step, message, share=share)
+
+    def close(self, step: int) -> None:
+        self.statistics.log()
+        if self._window_after is not None and self._window_after == self.statistics.window >= 0:
+            after = replace(self.transitions[-1].after, response=self.statistics.response())
+            self._update_transition(step, replace(self.transitions[-1], after=after))
+        elif (ongoing := self._detector.ongoing) and self.transitions:
+            after = self._side(math.inf, 1, Side().response)
+            self._update_transition(
+                step, LoggedTransition.of(ongoing, self.transitions[-1].before, after)
+            )
+        self.event("closed", step, "the log was closed")
+        self.writer.close()

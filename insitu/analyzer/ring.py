@@ -1,0 +1,79 @@
+"""Recent labelled frames, kept so that the time before an event can be saved after it."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from insitu.frame import Frame
+from insitu.ranks import Ranks
+
+MOST_PARTICLES_BY_DEFAULT = 5_000_000
+"""Saving a frame gathers it on one rank, so larger systems have to ask for it."""
+
+_USUAL_BYTES = 64 << 20
+_BYTES_PER_PARTICLE = 50
+_FEWEST, _MOST = 8, 32
+
+
+class Labelled(NamedTuple):
+    frame: Frame
+    codes: NDArray[np.int8]
+
+    def gathered(self, ranks: Ranks) -> "Labelled | None":
+        """All ranks' particles in the order of their IDs, on the root."""
+        if not (parts := ranks.to_root(self)):
+            return None
+        ids = np.concatenate([part.frame.ids for part in parts])
+        order = np.argsort(ids, kind="stable")
+
+        def joined(name: str) -> NDArray:
+            return np.concatenate([getattr(part.frame, name) for part in parts])[order]
+
+        own = self.frame
+        frame = Frame(
+            joined("positions"),
+            own.box,
+            joined("types"),
+            periodic=own.periodic,
+            ids=ids[order],
+            images=None if own.images is None else joined("images"),
+            step=own.step,
+            type_names=own.type_names,
+            origin=own.origin,
+        )
+        return Labelled(frame, np.concatenate([part.codes for part in parts])[order])
+
+
+def default_length(particles: int) -> int:
+    if particles > MOST_PARTICLES_BY_DEFAULT:
+        return 0
+    return min(max(_USUAL_BYTES // (_BYTES_PER_PARTICLE * max(particles, 1)), _FEWEST), _MOST)
+
+
+class Ring:
+    """The latest frames one by one, and older ones ever more sparsely: an onset can be long ago."""
+
+    def __init__(self, length: int) -> None:
+        self.length = length
+        self._frames: list[Labelled] = []
+        self._numbers: list[int] = []
+
+    def add(self, labelled: Labelled) -> None:
+        numbers = self._numbers
+        numbers.append(numbers[-1] + 1 if numbers else 0)
+        self._frames.append(labelled)
+        if len(numbers) > self.length:
+            oldest_dense = len(numbers) - self.length // 2
+
+            def gap_for_age(n: int) -> float:
+                return (numbers[n + 1] - numbers[n - 1]) / (numbers[-1] - numbers[n])
+
+            drop = min(range(1, min(oldest_dense, len(numbers) - 1)), key=gap_for_age, default=0)
+            del numbers[drop], self._frames[drop]
+
+    def drain(self) -> Iterator[Labelled]:
+        """Give up the frames, so that none is saved twice but the last."""
+        frames, self._frames, self._numbers = self._frames, self._frames[-1:], self._numbers[-1:]
+        return iter(frames)

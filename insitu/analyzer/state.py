@@ -1,0 +1,109 @@
+"""What an engine says of its state and its ensemble, and the set points that follow from it."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+from insitu.analyzer.options import Options
+from insitu.errors import listing
+from insitu.ranks import ALONE, Ranks
+from insitu.series.steady import Units
+
+_SAME = 1e-6
+_OVERRULE = 'if the run does sample a plain ensemble, pass ensemble="npt" or "nvt"'
+
+
+class Engine(NamedTuple):
+    name: str
+    versions: Mapping[str, str]
+    units: Units = Units()
+    ranks: Ranks = ALONE
+
+
+class Ensemble(NamedTuple):
+    """What holds a run where it is.
+
+    Attributes:
+        temperatures: each thermostat's set point, or None where it cannot be read.
+        pressures: likewise for barostats.
+        obstacle: why fluctuations would mislead, whatever the set points.
+    """
+
+    temperatures: tuple[float | None, ...] = ()
+    pressures: tuple[float | None, ...] = ()
+    obstacle: str | None = None
+
+
+class Thermo(NamedTuple):
+    """The instantaneous state. `energy` is kinetic plus potential, for the whole system."""
+
+    volume: float
+    molecules: int | None
+    ensemble: Ensemble
+    timestep: float = 1.0
+    temperature: float = math.nan
+    pressure: float = math.nan
+    energy: float = math.nan
+
+
+class State(NamedTuple):
+    """`Thermo` at a step and a time, with set points that are NaN where there are none."""
+
+    step: int
+    time: float
+    thermo: Thermo
+    set_temperature: float
+    set_pressure: float
+    obstacle: str | None
+
+
+def resolved(step: int, time: float, thermo: Thermo, options: Options) -> State:
+    """Join what the engine could tell to what the user passed. The engine knows better."""
+    temperatures, pressures, obstacle = thermo.ensemble
+    if options.ensemble:
+        temperatures, obstacle = temperatures or (None,), None
+        pressures = pressures or (None,) if options.ensemble == "npt" else ()
+    elif obstacle or not temperatures:
+        obstacle = obstacle or "the run has no thermostat"
+        obstacle += f"; {_OVERRULE}" * math.isfinite(thermo.energy)
+    temperature, doubt = _set_point("temperature", temperatures, options.temperature, step)
+    pressure, other_doubt = _set_point("pressure", pressures, options.pressure, step)
+    obstacle = obstacle or "; ".join(filter(None, (doubt, other_doubt))) or None
+    if not obstacle and not temperature > 0:
+        obstacle = "the set temperature is not positive"
+    thermo = thermo._replace(molecules=options.molecules or thermo.molecules)
+    return State(step, time, thermo, temperature, pressure, obstacle)
+
+
+def _set_point(
+    name: str,
+    from_engine: tuple[float | None, ...],
+    given: float | Callable[[int], float | None] | None,
+    step: int,
+) -> tuple[float, str | None]:
+    values = [value for value in from_engine if value is not None]
+    if len(values) < len(from_engine):
+        value = given(step) if callable(given) else given
+        if value is None:
+            return math.nan, f"the set {name} cannot be read from the engine: pass {name}="
+        values.append(float(value))
+    if any(not math.isclose(value, values[0], rel_tol=_SAME) for value in values):
+        return math.nan, f"parts of the system are held at a different {name}"
+    return values[0] if values else math.nan, None
+
+
+def remarks(state: State, options: Options) -> list[str]:
+    """What the user should be told about how the set points were taken."""
+    notes, count = [], len(state.thermo.ensemble.temperatures)
+    if count > 1 and not state.obstacle:
+        notes.append(f"the run has {count} thermostats, which are taken to be at one temperature")
+    pairs = {"temperature": state.set_temperature, "pressure": state.set_pressure}
+    overruled = [
+        name
+        for name, used in pairs.items()
+        if isinstance(given := getattr(options, name), float)
+        and not (math.isnan(used) or math.isclose(given, used, rel_tol=_SAME))
+    ]
+    if overruled:
+        notes.append(f"the engine's set {listing(overruled)} is used, not the one that was passed")
+    return notes

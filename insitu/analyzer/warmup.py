@@ -1,0 +1,26 @@
+"""Compiling the kernels of a live run once, before it starts."""
+
+import numpy as np
+
+from insitu.analyzer.observer import Observer
+from insitu.analyzer.recorder import say
+from insitu.frame import Frame
+from insitu.jit import compiling_once
+from insitu.phases.classifier import Classifier
+from insitu.ranks import ALONE
+from insitu.structure.species import SiteSelector
+
+
+def compile_kernels(classifier: Classifier | None, *, quiet: bool = False) -> None:
+    """Processes that start together wait for the first, and then load what it compiled."""
+    with compiling_once("phases") as is_first:
+        if not is_first:
+            return
+        if not quiet:
+            say("compiling kernels for this processor, which takes a while but is done once")
+        # An open boundary needs every kind of Voronoi cell.
+        positions = np.random.default_rng(0).uniform(0, 5, (125, 3))
+        frame = Frame(positions, (5, 5, 5), periodic=(True, True, False))
+        for model in {classifier, Classifier.load("order")}:
+            selector = SiteSelector(None, model.species if model else (), frame)
+            Observer(model, selector, ALONE, threads=1).observe(frame, slow=True)

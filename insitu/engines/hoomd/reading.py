@@ -1,0 +1,173 @@
+"""Frames, thermodynamics and the ensemble, read from a `hoomd.Simulation`."""
+
+from typing import Any
+
+import hoomd
+import numpy as np
+
+from insitu.analyzer.state import Engine, Ensemble, Thermo
+from insitu.errors import InputError, require
+from insitu.frame import Frame
+from insitu.ranks import ALONE, Ranks
+
+OLDEST = 4
+
+_FIRST_FLOPPY_BODY = 2**31  # from here on a body number is negative: the particle moves by itself
+_HARMLESS_UPDATERS = ("ZeroMomentum", "FilterUpdater")
+_BIASES = ("Active", "Constant", "Custom", "Field", "WallPotential")
+
+
+def describe_engine(simulation: Any, communicator: Any) -> Engine:
+    version = hoomd.version.version
+    if int(version.split(".")[0]) < OLDEST:
+        raise InputError(f"insitu needs HOOMD-blue {OLDEST}.0 or later, but this is {version}")
+    if simulation.state is None:
+        raise InputError("the simulation has no state yet: create it before attach")
+    ranks = Ranks(communicator.Dup()) if communicator else _ranks(simulation.device.communicator)
+    return Engine("hoomd", {"hoomd": version}, ranks=ranks)
+
+
+def _ranks(communicator: Any) -> Ranks:
+    """HOOMD-blue hands out no communicator, so the same one is split off the world again."""
+    if communicator.num_ranks == 1:
+        return ALONE
+    world = require("mpi4py.MPI", extra="mpi").COMM_WORLD
+    if world.size != communicator.num_ranks * communicator.num_partitions:
+        raise InputError("HOOMD-blue runs on a part of the MPI world: pass that as communicator=")
+    first = world.rank - communicator.rank
+    members = world.group.Incl(range(first, first + communicator.num_ranks))
+    return Ranks(world.Create_group(members))
+
+
+class Reader:
+    """Reads this rank's particles, and the thermodynamics of all."""
+
+    def __init__(self, simulation: Any, ranks: Ranks) -> None:
+        self._simulation, self._ranks = simulation, ranks
+        self.quantities: Any = None
+        self._census: tuple[int, int] | None = None
+        self._molecules, self._freedom = 0, 0.0
+        self._thermostats: list[Any] = []
+        self._barostats: list[Any] = []
+        self._obstacle: str | None = None
+        self._timestep = 1.0
+
+    def frame(self) -> Frame:
+        state = self._simulation.state
+        box, names = state.box, dict(enumerate(state.particle_types))
+        cell = box.to_matrix().T
+        with state.cpu_local_snapshot as snapshot:
+            particles = snapshot.particles
+            positions, types = np.array(particles.position, float), np.array(particles.typeid)
+            ids, images = np.array(particles.tag, np.int64), np.array(particles.image)
+        return Frame(
+            positions,
+            cell,
+            types,
+            ids=ids,
+            images=images,
+            step=self._simulation.timestep,
+            type_names=names,
+            origin=-cell.sum(axis=0) / 2,
+        )
+
+    def thermo(self) -> Thermo:
+        quantities = self.quantities
+        self._count_molecules()
+        if quantities is None:
+            volume = self._simulation.state.box.volume
+            return Thermo(volume, self._molecules, Ensemble(obstacle=self._obstacle))
+        step = self._simulation.timestep
+        obstacle = self._obstacle
+        if not obstacle and quantities.translational_degrees_of_freedom < self._freedom:
+            obstacle = "some particles are frozen"
+        pressures = []
+        for stress in self._barostats:
+            values = [variant(step) for variant in stress]
+            if len(set(values[:3])) > 1 or any(values[3:]):
+                obstacle = obstacle or "the barostat's stress is not a plain pressure"
+            pressures.append(values[0])
+        ensemble = Ensemble(tuple(kt(step) for kt in self._thermostats), tuple(pressures), obstacle)
+        return Thermo(
+            quantities.volume,
+            self._molecules,
+            ensemble,
+            self._timestep,
+            quantities.kinetic_temperature,
+            quantities.pressure,
+            quantities.kinetic_energy + quantities.potential_energy,
+        )
+
+    def inspect(self) -> None:
+        """Look at the integrator and the updaters again, as before each run."""
+        operations = self._simulation.operations
+        integrator = operations.integrator
+        self._thermostats, self._barostats = [], []
+        if not (hoomd.version.md_built and isinstance(integrator, hoomd.md.Integrator)):
+            self.remove()
+            self._obstacle = "the run is not molecular dynamics"
+            return
+        if self.quantities is None:
+            self.quantities = hoomd.md.compute.ThermodynamicQuantities(hoomd.filter.All())
+            operations.computes.append(self.quantities)
+        self._timestep = integrator.dt
+        obstacles = [self._inspect_method(method) for method in integrator.methods]
+        obstacles += [
+            f"the updater {name} may disturb the ensemble"
+            for updater in operations.updaters
+            if (name := type(updater).__name__) not in _HARMLESS_UPDATERS
+        ]
+        obstacles += [
+            f"the force {type(force).__name__} may be a bias"
+            for force in integrator.forces
+            if any(kind.__name__ in _BIASES for kind in type(force).__mro__)
+            and not type(force).__module__.startswith("insitu.")
+        ]
+        if integrator.half_step_hook is not None:
+            obstacles.append("the half-step hook may be a bias")
+        self._obstacle = next(filter(None, obstacles), None)
+
+    def _inspect_method(self, method: Any) -> str | None:
+        thermostat = getattr(method, "thermostat", None) or method
+        if hasattr(thermostat, "kT"):
+            self._thermostats.append(thermostat.kT)
+        if isinstance(method, hoomd.md.methods.ConstantPressure):
+            self._barostats.append(list(method.S))
+        if isinstance(thermostat, hoomd.md.methods.thermostats.Berendsen):
+            return "a Berendsen thermostat has the wrong fluctuations"
+        return None
+
+    def _count_molecules(self) -> None:
+        state = self._simulation.state
+        if (census := (state.N_particles, state.N_bonds + state.N_constraints)) == self._census:
+            return
+        self._census = census
+        with state.cpu_local_snapshot as snapshot:
+            body, tag = (
+                np.array(snapshot.particles.body, np.uint32),
+                np.array(snapshot.particles.tag),
+            )
+        movers = np.count_nonzero((body >= _FIRST_FLOPPY_BODY) | (body == tag))
+        self._molecules = int(self._ranks.total(np.array([movers]))[0])
+        self._freedom = 3 * self._molecules - state.N_constraints - 3.5  # less the total momentum
+        if census[1]:
+            snapshot = state.get_snapshot()
+            self._molecules = self._ranks.from_root(self._ranks.is_root and _molecules(snapshot))
+
+    def remove(self) -> None:
+        if self.quantities is not None:
+            computes = self._simulation.operations.computes
+            if self.quantities in computes:
+                computes.remove(self.quantities)
+            self.quantities = None
+
+
+def _molecules(snapshot: Any) -> int:
+    """The sets of particles that bonds, constraints and rigid bodies hold together."""
+    from scipy.sparse import coo_array, csgraph
+
+    body, count = snapshot.particles.body.astype(np.int32), snapshot.particles.N
+    held = np.column_stack([np.flatnonzero(body >= 0), body[body >= 0]])
+    links = np.concatenate([snapshot.bonds.group, snapshot.constraints.group, held]).astype(int)
+    graph = coo_array((np.ones(len(links)), tuple(links.T)), shape=(count, count))
+    return int(csgraph.connected_components(graph, directed=False)[0])

@@ -1,0 +1,255 @@
+"""`open_run`: a run folder as tables and events. It needs no engine, and the run may be going on."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property
+from html import escape
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from insitu.errors import InputError, listing
+from insitu.frame import Frame
+from insitu.runlog import layout
+from insitu.runlog.layout import Header
+from insitu.runlog.parts import Part, headed_parts, lineage
+from insitu.runlog.records import LoggedTransition
+from insitu.series import DiffusionEstimate, Response
+from insitu.series.steady import SetPoints, SteadyState
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Run:
+    """A run and its restarts. Each table is read when it is first used.
+
+    Attributes:
+        path: the folder.
+        header: the engine, versions, units, model, species and settings of the latest part.
+        parts: the parts that make up the run, earliest first.
+    """
+
+    def __init__(self, path: Path, parts: list[Part]) -> None:
+        self.path, self.parts, self.header = path, parts, parts[-1].header
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The columns of `samples` that hold populations: the phases, then "unknown"."""
+        return self.header.labels
+
+    @cached_property
+    def samples(self) -> "pd.DataFrame":
+        """One row for each sample: the state, populations, largest clusters and monitors."""
+        return self._table(layout.SAMPLES, self.header.columns)
+
+    @cached_property
+    def thermo(self) -> "pd.DataFrame":
+        """The state and its set points, on the faster cadence."""
+        return self._table(layout.THERMO, layout.THERMO_COLUMNS)
+
+    @cached_property
+    def estimates(self) -> "pd.DataFrame":
+        """Response functions, s2 and diffusion as they were known during the run."""
+        return self._table(layout.ESTIMATES, layout.ESTIMATE_COLUMNS)
+
+    @cached_property
+    def events(self) -> list[dict[str, Any]]:
+        """Transitions, alarms, skipped frames and notes, each with `kind`, `step` and `message`."""
+        events = [event for part in self.parts for event in part.records(layout.EVENTS)]
+        with self._reading(layout.EVENTS):
+            return [e | {"kind": str(e["kind"]), "message": str(e["message"])} for e in events]
+
+    @cached_property
+    def transitions(self) -> list[LoggedTransition]:
+        """Each change of phase, as it was last described."""
+        events = [e for e in self.events if e["kind"] in ("transition", "transition_update")]
+        with self._reading(layout.EVENTS):
+            latest = {(e["stage"], e["detected_step"]): e for e in events}
+            transitions = [LoggedTransition.from_dict(event) for event in latest.values()]
+            if events and (state := self.steady_state) and events[-1].get("window") == state[0]:
+                after = replace(transitions[-1].after, response=self.response)
+                transitions[-1] = replace(transitions[-1], after=after)
+        return transitions
+
+    @cached_property
+    def steady_state(self) -> tuple[int, SteadyState] | None:
+        """The number and the statistics of the window that the run ends in, if it ends in one."""
+        rows = self.last_stage_rows(layout.THERMO, layout.THERMO_COLUMNS)
+        if not len(rows) or not rows[-1, -1] > layout.NO_WINDOW:
+            return None
+        *_, temperature, pressure, molecules, window = rows[-1].tolist()
+        with self._reading(layout.THERMO):
+            held = SetPoints(
+                temperature, None if math.isnan(pressure) else pressure, int(molecules)
+            )
+            state = SteadyState(held, self.header.units)
+            state.extend(*rows[rows[:, -1] == window, 1:5].T)
+            return int(window), state
+
+    @cached_property
+    def response(self) -> Response:
+        """The response functions since the last transition or change of set points."""
+        if self.steady_state:
+            return self.steady_state[1].response()
+        reasons = [event["message"] for event in self.events if event["kind"] == "no_response"]
+        return Response.unavailable(
+            reasons[-1] if reasons else "there are no samples of the energy"
+        )
+
+    @cached_property
+    def curves(self) -> list[dict[str, Any]]:
+        """The records of g(r) and the mean squared displacement."""
+        return [record for part in self.parts for record in part.records(layout.CURVES)]
+
+    @cached_property
+    def rdf(self) -> "pd.DataFrame":
+        """The latest mean g(r), indexed by r, with a column for each pair, such as "W-A"."""
+        import pandas as pd
+
+        with self._reading(layout.CURVES):
+            record = self.curves[-1] if self.curves else {"r": [], "pairs": []}
+            columns = {"-".join(pair["species"]): pair["g"] for pair in record["pairs"]}
+            return pd.DataFrame(columns, pd.Index(record["r"], name="r"), dtype=float)
+
+    @cached_property
+    def msd(self) -> "pd.Series":
+        """The latest mean squared displacement, indexed by the time lag."""
+        import pandas as pd
+
+        with self._reading(layout.CURVES):
+            record = self.curves[-1] if self.curves else {"lag": [], "msd": []}
+            return pd.Series(record["msd"], pd.Index(record["lag"], name="lag"), float, "msd")
+
+    @property
+    def s2(self) -> float:
+        """The pair entropy of `rdf` per site, in units of k."""
+        with self._reading(layout.CURVES):
+            return float(self.curves[-1]["s2"]) if self.curves else math.nan
+
+    @property
+    def diffusion(self) -> DiffusionEstimate:
+        """The diffusion constant of the sites, an upper bound on it, or why there is neither."""
+        if not self.curves:
+            return DiffusionEstimate.unavailable("there are no samples of the positions")
+        with self._reading(layout.CURVES):
+            return DiffusionEstimate.from_dict(self.curves[-1]["diffusion"])
+
+    @property
+    def cost(self) -> float:
+        """The share of the wall time that the analysis took, when it was last logged."""
+        costs = [event.get("share") for event in self.events if event["kind"] == "cost"]
+        return costs[-1] if costs and isinstance(costs[-1], float) else math.nan
+
+    @property
+    def finished(self) -> bool:
+        """Whether the latest writer closed the log. If not, it is running or was killed."""
+        last = self.events[-1] if self.events else {}
+        return (last.get("kind"), last.get("part")) == ("closed", self.parts[-1].number)
+
+    def populations(self, species: str | None = None) -> "pd.DataFrame":
+        """The fraction of all sites, or of one species' sites, in each phase, indexed by step."""
+        if species is not None and species not in self.header.species:
+            raise InputError(
+                f"the run has no species {species!r}, only {listing(self.header.species)}"
+            )
+        columns = list(self.labels)
+        if species is not None and len(self.header.species) > 1:
+            columns = [layout.species_column(species, label) for label in self.labels]
+        with self._reading(layout.SAMPLES):
+            return self.samples.set_index("step")[columns].set_axis(list(self.labels), axis=1)
+
+    def snapshot(self) -> tuple[Frame, NDArray[np.int32]] | None:
+        """The latest saved frame, with each particle's index into `labels`, or -1 if not a site."""
+        import gsd.fl
+
+        from insitu.trajectories import gsd_files, read
+
+        for part in reversed(self.parts):
+            path = part.path(layout.SNAPSHOTS)
+            try:
+                with gsd.fl.open(path, "r") as file:
+                    for index in reversed(range(file.nframes)):
+                        if (frame := read(path)[index]).step <= part.last_step:
+                            return frame, file.read_chunk(index, gsd_files.PHASE)
+            except (OSError, RuntimeError, KeyError, InputError):  # not there, or cut by a kill
+                continue
+        return None
+
+    def summary(self) -> dict[str, Any]:
+        """The main results, as plain data."""
+        last = self.samples.iloc[-1] if len(self.samples) else None
+        return {
+            "path": str(self.path),
+            "samples": len(self.samples),
+            "step": None if last is None else int(self.samples["step"].iloc[-1]),
+            "populations": {} if last is None else last[list(self.labels)].to_dict(),
+            "transitions": [transition.to_dict() for transition in self.transitions],
+            "response": self.response.to_dict(),
+            "s2": self.s2,
+            "diffusion": self.diffusion.to_dict(),
+            "cost": self.cost,
+        }
+
+    def __repr__(self) -> str:
+        return (
+            f"<Run {self.path}: {len(self.samples)} samples, {len(self.transitions)} transitions>"
+        )
+
+    def _repr_html_(self) -> str:
+        lines = [repr(self).strip("<>"), *map(str, self.transitions[-10:])]
+        lines += [f"{name}: {getattr(self.response, name)}" for name in layout.RESPONSES]
+        table = self.samples[[*layout.STATE_COLUMNS, *self.labels]].to_html(max_rows=10)
+        return f"<p>{'<br>'.join(map(escape, lines))}</p>{table}"
+
+    def last_stage_rows(self, name: str, columns: Sequence[str]) -> NDArray[np.float64]:
+        """The rows of a table since the step counter was last set back."""
+        parts = [part for part in self.parts if part.header.stage == self.header.stage]
+        return np.concatenate([part.table(name, columns) for part in parts])
+
+    def _table(self, name: str, columns: Sequence[str]) -> "pd.DataFrame":
+        import pandas as pd
+
+        tables = [part.table(name, columns) for part in self.parts]
+        table = pd.DataFrame(np.concatenate(tables), columns=list(columns), copy=False)
+        for column in table.columns.intersection(["step", "sites", "molecules", "window"]):
+            with self._reading(name):
+                table[column] = table[column].astype(np.int64)
+        if self.header.stage:
+            stages = [part.header.stage for part in self.parts]
+            table["stage"] = np.repeat(stages, [len(rows) for rows in tables])
+        return table
+
+    @contextmanager
+    def _reading(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError) as error:
+            raise InputError(
+                f"{self.path / name} or a later part of it is damaged: {error}"
+            ) from None
+
+
+def open_run(path: str | PathLike[str], *, part: int | None = None) -> Run:
+    """Open a run folder.
+
+    Args:
+        part: open the run as this part left it. The default is the latest. An earlier one shows a
+            run that was followed by another in the same folder, or what a restart superseded.
+    """
+    folder = Path(path).expanduser()
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a run folder: there is no such folder")
+    parts = headed_parts(folder)
+    if not parts and (folder / layout.LOCK).exists():  # its writer has only just begun
+        return Run(folder, [Part(folder, 1, Header())])
+    if not parts:
+        raise InputError(f"{folder} is not a run folder: it holds no {layout.HEADER}")
+    if part is not None and part not in parts:
+        raise InputError(f"{folder} has no part {part}, only {listing(parts)}")
+    return Run(folder, lineage(folder, part or parts[-1]))

@@ -1,0 +1,72 @@
+"""Pair distances by species, for g(r)."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from insitu.frame import Frame
+from insitu.jit import kernel
+from insitu.ranks import ALONE, Ranks
+from insitu.simd import LANES, pointer
+from insitu.structure.brick import fold, upright
+from insitu.structure.grid import Grid, axis_pointers, build_grid, points_near
+from insitu.structure.halo import Halo
+
+BINS = 200
+
+_FIRST_ROOM = 4096
+
+
+class PairCounts(NamedTuple):
+    """g_ab(r) is `found[a, b] / ideal[a, b]`. Both add up over frames."""
+
+    found: NDArray[np.float64]  # (species, species, BINS)
+    ideal: NDArray[np.float64]
+
+
+@kernel
+def _count(grid: Grid, kinds: NDArray, centres: NDArray, reach: float, counts: NDArray) -> None:
+    xs, ys, zs = axis_pointers(grid)
+    near = np.empty(_FIRST_ROOM + LANES, np.int32)
+    for slot in centres:
+        own = grid.home[slot]
+        while True:
+            found = points_near(grid, own, reach, pointer(near), 0, len(near) - LANES)
+            if found <= len(near) - LANES:
+                break
+            near = np.empty(4 * len(near), np.int32)
+        row = pointer(counts[kinds[slot]])
+        for point in near[:found]:
+            x, y, z = xs[point] - xs[own], ys[point] - ys[own], zs[point] - zs[own]
+            shell = min(BINS - 1, int(math.sqrt(x * x + y * y + z * z) * (BINS / reach)))
+            row[pointer(kinds)[pointer(grid.slot)[point]] * BINS + shell] += point != own
+
+
+def count_pairs(
+    sites: Frame,
+    kinds: NDArray[np.int32],
+    totals: NDArray,
+    is_centre: NDArray[np.bool_],
+    reach: float,
+    ranks: Ranks = ALONE,
+) -> PairCounts:
+    """Count the sites round chosen centres. `totals` has the whole system's sites by species."""
+    brick, halo = upright(sites.box, sites.periodic), Halo(ranks)
+    ghosts = halo.fetch_near(sites.positions, brick, reach) if ranks.size > 1 else np.empty((0, 3))
+    with ranks.together():
+        points, bounds = fold(np.concatenate([sites.positions, ghosts]), *brick)
+        bounds = bounds if len(sites) else np.zeros((2, 3))
+        grid = build_grid(points, bounds, brick.lattice, len(sites), reach / 2, reach)
+        slot_kinds = np.resize(kinds[grid.site], len(points))
+    if ranks.size > 1:
+        halo.keep(np.ones(halo.size, bool), np.argsort(grid.site))
+        halo.fill(slot_kinds)
+    counts = np.zeros((len(totals), len(totals), BINS), np.int64)
+    _count(grid, slot_kinds, np.flatnonzero(is_centre[grid.site]), reach, counts)
+    counts = ranks.total(counts)
+    centres = ranks.total(np.bincount(kinds[is_centre], minlength=len(totals)))
+    shells = 4 / 3 * np.pi * np.diff(np.linspace(0, reach, BINS + 1) ** 3)
+    ideal = np.outer(centres, totals)[:, :, None] * (shells / (sites.volume or math.inf))
+    return PairCounts(*(1.0 * part + part.transpose(1, 0, 2) for part in (counts, ideal)))
