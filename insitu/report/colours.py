@@ -1,0 +1,31 @@
+"""One colour for each phase, in every figure, page and terminal."""
+
+from collections.abc import Iterable
+from itertools import cycle
+
+INK = "#22262b"
+MUTED = "#6b7280"
+GRID = "#e5e7eb"
+
+# Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
+_ORANGE, _SKY, _GREEN, _YELLOW = "#e69f00", "#56b4e9", "#009e73", "#f0e442"
+_BLUE, _VERMILION, _PURPLE = "#0072b2", "#d55e00", "#cc79a7"
+# From Paul Tol's muted scheme, for models with more phases.
+_WINE, _INDIGO, _OLIVE, _BROWN = "#882255", "#332288", "#999933", "#663300"
+
+SERIES = (_BLUE, _VERMILION, _GREEN, _PURPLE, _ORANGE, _SKY, _WINE, _INDIGO, _OLIVE, _BROWN)
+
+_PHASES = {
+    **{"I": _ORANGE, "II": _GREEN, "III": _WINE, "LDL": _SKY, "HDL": _BLUE, "glass": _YELLOW},
+    **{"bcc": _ORANGE, "fcc": _GREEN, "hcp": _VERMILION, "sc": _YELLOW, "liquid": _SKY},
+    **{"diamond": _INDIGO, "hex_diamond": _WINE, "solid": _VERMILION},
+    **{"unknown": "#b4b4b4", "mixed": "#55595e"},
+}
+
+
+def phase_colours(phases: Iterable[str]) -> dict[str, str]:
+    """The colour of each phase. Phases of your own take the free colours, in their order."""
+    names = list(dict.fromkeys(phases))
+    taken = {_PHASES[name] for name in names if name in _PHASES}
+    free = cycle([colour for colour in SERIES if colour not in taken] or SERIES)
+    return {name: _PHASES.get(name) or next(free) for name in names}
