@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from insitu.analyzer.core import Analyzer
     from insitu.analyzer.replay import replay
     from insitu.engines.attach import attach
+    from insitu.engines.lammps.embedded import attach_input
     from insitu.errors import FrameError, InputError
     from insitu.frame import Frame
     from insitu.phases.classifier import Classifier
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from insitu.series import Transition, TransitionDetector, response_functions
     from insitu.structure.descriptors import describe
     from insitu.structure.neighbours import voronoi
+    from insitu.sweep import open_sweep, run_sweep
     from insitu.trajectories import read
 
 # Names load on first use: `import insitu` and `insitu --help` must not wait for Numba or pandas.
@@ -29,11 +31,14 @@ _HOMES = {
     "Transition": "series",
     "TransitionDetector": "series",
     "attach": "engines.attach",
+    "attach_input": "engines.lammps.embedded",
     "describe": "structure.descriptors",
     "open_run": "runlog",
+    "open_sweep": "sweep",
     "read": "trajectories",
     "replay": "analyzer.replay",
     "response_functions": "series",
+    "run_sweep": "sweep",
     "train": "phases.training",
     "voronoi": "structure.neighbours",
 }
@@ -48,11 +53,14 @@ __all__ = [
     "TransitionDetector",
     "__version__",
     "attach",
+    "attach_input",
     "describe",
     "open_run",
+    "open_sweep",
     "read",
     "replay",
     "response_functions",
+    "run_sweep",
     "train",
     "voronoi",
 ]

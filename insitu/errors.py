@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from importlib import import_module
+from importlib.util import find_spec
 from types import ModuleType
 
 _MOST_LISTED = 12
@@ -32,3 +33,13 @@ def require(module: str, *, extra: str) -> ModuleType:
             f'run `pip install ".[{extra}]"` in the insitu checkout',
             name=error.name,
         ) from error
+
+
+def require_engine(name: str) -> ModuleType:
+    """Import "hoomd" or "lammps", or say how to install it."""
+    if find_spec(name) is None:
+        raise InputError(
+            f"the {name} Python module is not installed: `make setup` in the insitu checkout "
+            "creates an environment with both engines"
+        )
+    return import_module(name)

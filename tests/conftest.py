@@ -11,3 +11,11 @@ def shared():
     if not folder.is_dir():
         pytest.skip("the folder of outside test data is not beside this checkout")
     return folder
+
+
+@pytest.fixture(params=["hoomd", "lammps"])
+def make(request):
+    """The class that sets up a small Lennard-Jones run on each engine in turn."""
+    from tests import live
+
+    return {"hoomd": live.Hoomd, "lammps": live.Lammps}[request.param]

@@ -124,6 +124,16 @@ class Analyzer:
         """Why the analysis stopped the latest run, if it did."""
         return self._current.stop_reason
 
+    @property
+    def is_root(self) -> bool:
+        """Whether this is the rank that logs and prints."""
+        return self._current.ranks.is_root
+
+    def stop(self, reason: str = "it was asked to") -> None:
+        """End the run at the next call from the engine. It suits callbacks and signal handlers."""
+        if self._pipeline:
+            self._pipeline.stop_request = reason
+
     def set_points(
         self, *, temperature: float | None = None, pressure: float | None = None
     ) -> None:

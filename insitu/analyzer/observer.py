@@ -18,6 +18,7 @@ from insitu.structure.workspace import Workspace
 PAIR_REACH = 4.0  # of g(r), in typical spacings
 PAIR_CENTRES = 1000  # of each species in a frame
 TRACERS = 256
+FOREIGN_SHARE = 0.5  # of unknown sites, beyond which the model is not for this system
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
@@ -41,19 +42,29 @@ class Observation(NamedTuple):
 
 
 class Observer:
+    """If the model `is_guess`, a mostly unknown frame is all unknown: the rest fit by chance."""
+
     def __init__(
         self,
         classifier: Classifier | None,
         selector: SiteSelector,
         ranks: Ranks,
         threads: int | None,
+        is_guess: bool = False,
     ) -> None:
+        self._is_guess = is_guess
         self._classifier, self._selector, self._ranks = classifier, selector, ranks
         self._threads = threads or ranks.default_threads
         self._workspace = Workspace(self._threads)
 
     def __reduce__(self) -> tuple[type, tuple]:
-        return Observer, (self._classifier, self._selector, self._ranks, self._threads)
+        return Observer, (
+            self._classifier,
+            self._selector,
+            self._ranks,
+            self._threads,
+            self._is_guess,
+        )
 
     def observe(self, frame: Frame, *, slow: bool = False, reach: float = 0.0) -> Observation:
         """Measure a frame. g(r) extends to `reach`, or to a suitable distance if that is 0."""
@@ -65,6 +76,11 @@ class Observer:
         if classifier:
             tessellation = tessellate(sites.frame, self._workspace, ranks)
             by_slot = classifier.label(tessellation, sites.kinds, self._workspace, ranks)
+            if self._is_guess:
+                unknown = len(classifier.phases)
+                votes = ranks.total(np.array([np.count_nonzero(by_slot == unknown), len(by_slot)]))
+                if votes[0] > FOREIGN_SHARE * votes[1]:
+                    by_slot[:] = unknown
             codes[sites.rows[tessellation.site]] = by_slot
             bins, spacing = bins[tessellation.site] + by_slot, tessellation.spacing
         counts = ranks.total(np.bincount(bins, minlength=shape[0] * shape[1])).reshape(shape)

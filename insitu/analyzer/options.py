@@ -65,6 +65,10 @@ class Options(Settings):
         return self
 
     @property
+    def has_default_model(self) -> bool:
+        return "model" not in self.model_fields_set
+
+    @property
     def sample_period(self) -> int:
         return self.every or (_FINEST_UNDER_BUDGET if self.budget else _DEFAULT_EVERY)
 

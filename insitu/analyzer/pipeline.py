@@ -67,8 +67,10 @@ class Pipeline:
         self.columns = Columns(classifier, selector, options)
         with ranks.together():
             compile_kernels(classifier, quiet=options.quiet)
-        self.observer = Observer(classifier, selector, ranks, options.threads)
+        is_guess = options.has_default_model and not selector.is_built
+        self.observer = Observer(classifier, selector, ranks, options.threads, is_guess)
         self.cost = Cost()
+        self.stop_request: str | None = None
         self.stop_reason: str | None = None
         self.sample: dict[str, float] = {"step": frame.step}
         self.latest: Labelled | None = None
@@ -137,7 +139,7 @@ class Pipeline:
                     self._backlog.append(state)
                 else:
                     self._record_thermo(state)
-            return stop
+            return self._is_asked_to_stop() or stop
         finally:
             self.cost.thermo_done()
 
@@ -160,9 +162,18 @@ class Pipeline:
                 with self._unless_worker_dies():
                     self._worker.submit(particles, **self._job.request)
                     return stop
-            return self.drain() or stop
+            return self.drain() | self._is_asked_to_stop() | stop
         finally:
             self.cost.sample_done()
+
+    def _is_asked_to_stop(self) -> bool:
+        is_asked = self.stop_request is not None
+        if self.ranks.size > 1:
+            is_asked = bool(self.ranks.total(np.array([is_asked], np.int32))[0])
+        if is_asked:
+            reasons, self.stop_request = self.ranks.from_all(self.stop_request), None
+            self.stop_reason = next(reason for reason in reasons if reason is not None)
+        return is_asked
 
     def _is_due(self, kind: int, step: int, stride: int) -> bool:
         if step < self._step or step == self._last_steps[kind]:

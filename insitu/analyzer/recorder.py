@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from insitu.analyzer.observer import Observation
+from insitu.analyzer.observer import FOREIGN_SHARE, Observation
 from insitu.analyzer.options import Options
 from insitu.analyzer.state import State, remarks
 from insitu.analyzer.statistics import IN_TRANSITION, Statistics
@@ -26,7 +26,6 @@ UNKNOWN_RISE = 0.1
 
 MOST_SAVED_TRANSITIONS = 50
 
-_FOREIGN_SHARE = 0.5
 _SIDE_SAMPLES = 10
 _MOST_REMEMBERED_MESSAGES = 200
 _MOST_PRINTED = 20  # of one kind of warning
@@ -158,6 +157,9 @@ class Recorder:
             self._update_transition(
                 step, LoggedTransition.of(settled, self.transitions[-1].before, after)
             )
+            if not self._options.quiet:
+                self.writer.flush()
+                say(f"complete at step {step:,}: {settled}")
         if found:
             self._announce(found, news)
 
@@ -201,7 +203,7 @@ class Recorder:
             return
         self._unknown_level, model = share, self.writer.header.model
         message = f"{share:.0%} of the sites at step {step:,} fit no phase of the model {model!r}"
-        if share > _FOREIGN_SHARE:
+        if share > FOREIGN_SHARE:
             others = "".join(f'model="{n}" for {use}; ' for n, use in SHIPPED.items() if n != model)
             message += f". If it is not for this system, pass {others}or one from `insitu train`"
         if self._printed.get("unknown", 0) < MOST_SAVED_TRANSITIONS:

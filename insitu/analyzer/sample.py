@@ -118,7 +118,7 @@ class Columns:
     def greeting(self, folder: Path | None) -> str:
         model = "no model"
         if self._classifier:
-            is_default = "model" not in self._options.model_fields_set
+            is_default = self._options.has_default_model
             model = f"the {'default ' * is_default}model {self._classifier.name!r}"
             model += f" ({listing(self._classifier.phases)})"
         return f"watching with {model}; " + (f"logging to {folder}" if folder else "keeping no log")

@@ -24,3 +24,7 @@ def compile_kernels(classifier: Classifier | None, *, quiet: bool = False) -> No
         for model in {classifier, Classifier.load("order")}:
             selector = SiteSelector(None, model.species if model else (), frame)
             Observer(model, selector, ALONE, threads=1).observe(frame, slow=True)
+
+
+if __name__ == "__main__":
+    compile_kernels(Classifier.load("csw"))

@@ -1,4 +1,4 @@
-"""`open_run`: a run folder as tables and events. It needs no engine, and the run may be going on."""
+"""`open_run`: a run folder as tables and events. It needs no engine, and the run may be live."""
 
 import math
 from collections.abc import Iterator, Sequence

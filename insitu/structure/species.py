@@ -81,6 +81,11 @@ class SiteSelector:
                     raise InputError(f"type {type_} is listed under two species")
                 self.types[name].append(type_)
 
+    @property
+    def is_built(self) -> bool:
+        """Whether the sites are those of a system that insitu built."""
+        return all(type_.startswith(_BUILT_PREFIX) for type_ in self._kind_of)
+
     def select(self, frame: Frame, ranks: Ranks = ALONE) -> Sites:
         """The sites of a frame."""
         distinct, index = _distinct(frame.types)

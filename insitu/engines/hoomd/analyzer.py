@@ -53,6 +53,7 @@ class HoomdAnalyzer(Analyzer):
         self._running = self._start(engine, self._reader.frame())
         self._reader.inspect()
         self._brake: Any = None
+        self._is_in_run = False
         self._failure: BaseException | None = None
         start = simulation.timestep
         self.writer = hoomd.write.CustomWriter(trigger, _Call(self._take_sample, start))
@@ -86,11 +87,14 @@ class HoomdAnalyzer(Analyzer):
     def _run(self, run: Callable[..., None], *arguments: Any, **keywords: Any) -> None:
         self._running.run_begins()
         self._reader.inspect()
+        self._is_in_run = True
         try:
             with suppress(RunStopped):
                 run(*arguments, **keywords)
         finally:
-            failure, self._failure = self._failure, None
+            failure, self._failure, self._is_in_run = self._failure, None, False
+            if self._is_closed:
+                self._detach()
             if self._brake is not None:
                 self._simulation.operations.tuners.remove(self._brake)
                 self._brake = None
@@ -99,6 +103,8 @@ class HoomdAnalyzer(Analyzer):
             raise failure
 
     def _detach(self) -> None:
+        if self._is_in_run:  # the engine is going through its list of writers
+            return
         self._unwrap()
         self._reader.remove()
         writers = self._simulation.operations.writers

@@ -1,8 +1,7 @@
 """The analyzer in a `lammps` object, across runs, minimisations, `reset_timestep` and `clear`."""
 
-import re
 import traceback
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,7 +11,7 @@ from insitu.analyzer.core import Analyzer
 from insitu.analyzer.options import Options
 from insitu.analyzer.recorder import say
 from insitu.analyzer.state import Thermo
-from insitu.engines.lammps import reading
+from insitu.engines.lammps import reading, scripts
 from insitu.engines.lammps.fixes import OURS, Fixes, is_users
 from insitu.engines.lammps.hooks import ExternalHooks, Hooks, Measured
 from insitu.engines.wrapping import wrap_method
@@ -21,9 +20,6 @@ from insitu.frame import Frame
 
 PHASE_FIX = f"{OURS}phase"
 """With `labels=True`, a dump can hold `f_insitu_phase`."""
-
-_RUN = re.compile(r"\s*run\s")
-_MAY_RUN = re.compile(r"\b(run|include|jump|temper\S*|prd|tad|hyper|python)\b")
 
 
 class LammpsAnalyzer(Analyzer):
@@ -56,7 +52,9 @@ class LammpsAnalyzer(Analyzer):
     def refresh(self) -> None:
         """Catch up with what was done since the last run. Runs from Python do so themselves."""
         lmp, pipeline = self._lmp, self._pipeline
-        if not lmp.extract_setting("box_exist") or not (pipeline or lmp.get_natoms()):
+        if self._is_closed or not (
+            lmp.extract_setting("box_exist") and (pipeline or lmp.get_natoms())
+        ):
             return
         self._hooks.finish()
         is_new_system = not lmp.has_id("fix", self._hooks.name)
@@ -155,56 +153,53 @@ class LammpsAnalyzer(Analyzer):
         finally:
             self._depth -= 1
             failure, self._failure = self._failure, None
+            if self._is_closed:
+                self._detach()
         if self._pipeline and not self._is_closed:
             self._pipeline.run_ends()
         if failure:
             raise failure
 
     def _command(self, command: Callable[[str], None], cmd: str) -> None:
-        if not (isinstance(cmd, str) and _MAY_RUN.search(cmd)):
+        if not (isinstance(cmd, str) and scripts.may_run(cmd)):
             return command(cmd)
         with self._running():
             return command(cmd)
 
-    def _commands_list(
-        self, commands_list: Callable[[list[str]], None], cmdlist: list[str]
-    ) -> None:
-        with self._running():
-            commands_list(self._with_refreshes(cmdlist))
+    def _commands_list(self, execute: Callable[[list[str]], None], cmdlist: list[str]) -> None:
+        for piece in self._pieces(cmdlist):
+            with self._running():
+                execute(piece)
 
-    def _commands_string(self, commands_string: Callable[[str], None], multicmd: str) -> None:
-        with self._running():
-            commands_string("\n".join(self._with_refreshes(multicmd.split("\n"))))
+    def _commands_string(self, execute: Callable[[str], None], multicmd: str) -> None:
+        self._commands_list(lambda piece: execute("\n".join(piece)), multicmd.split("\n"))
 
-    def _file(self, file: Callable[[str], None], path: str) -> None:
-        with self._running(), TemporaryDirectory(prefix="insitu-") as scratch:
+    def _file(self, execute: Callable[[str], None], path: str) -> None:
+        text = ""
+        with self._ranks.together():
+            if self._ranks.is_root:  # which alone needs to see the file
+                text = Path(path).read_text(errors="surrogateescape")
+        with TemporaryDirectory(prefix="insitu-") as scratch:
             copy = Path(scratch, "input")
-            with self._ranks.together():
-                if self._ranks.is_root:  # which alone reads the input
-                    lines = Path(path).read_text(errors="surrogateescape").split("\n")
-                    copy.write_text(
-                        "\n".join(self._with_refreshes(lines)), errors="surrogateescape"
-                    )
-            file(str(copy))
+            for piece in self._pieces(self._ranks.from_root(text).split("\n")):
+                copy.write_text("\n".join(piece), errors="surrogateescape")
+                with self._running():
+                    execute(str(copy))
 
-    def _with_refreshes(self, lines: Iterable[str]) -> list[str]:
-        """Put a call to `refresh` before each `run` that starts a line."""
+    def _pieces(self, lines: list[str]) -> list[list[str]]:
+        if not self._can_invoke:
+            return scripts.cut_before_runs(lines)
         call = [f"python {self._before_run} exists", f"python {self._before_run} invoke"]
-        result: list[str] = []
-        is_quoted = is_continued = False
-        for line in lines:
-            if self._can_invoke and _RUN.match(line) and not (is_quoted or is_continued):
-                result += call
-            result.append(line)
-            is_quoted ^= line.count('"""') % 2 == 1
-            is_continued = line.rstrip().endswith("&")
-        return result
+        return [scripts.inserted_before_runs(lines, call)]
 
     def _detach(self) -> None:
+        if self._depth:  # LAMMPS takes no commands during a run
+            return
         for unwrap in self._unwrappers:
             unwrap()
-        if not (self._lmp.lmp and self._lmp.is_running):
-            self._hooks.remove()
+        if self._pipeline is None and self._ranks.is_root:
+            say("nothing was analysed, since no run began while the box held atoms")
+        self._hooks.remove()
 
 
 def _users_fixes(lmp: Any, marker: str) -> list[str]:

@@ -137,7 +137,7 @@ class _NoseHoover:
         self._lmp, self._name, self._has_barostat = lmp, name, style == "npt"
         self._boltzmann, self._nktv2p = lmp.extract_global("boltz"), lmp.extract_global("nktv2p")
         self._size = self._chain = self._axes = 0
-        self._work = self._volume = self._slope = self._pressure = math.nan
+        self._work = self._volume = self._slope = self._pressure = self._strain = math.nan
 
     def _value(self, index: int) -> float:
         return self._lmp.extract_fix(
@@ -149,15 +149,18 @@ class _NoseHoover:
 
     def set_points(self, volume: float) -> tuple[float | None, float | None, str | None]:
         size = self._lmp.extract_fix(self._name, lammps.LMP_STYLE_GLOBAL, lammps.LMP_SIZE_VECTOR)
-        if size % 2:
-            return None, None, f"the stress of fix {self._name} is not a plain pressure"
         if size != self._size or not self._chain:
             self._size = size
             self._find_layout()
         if not self._chain:
             return None, None, None
         temperature = float(f"{self._ratio(1) / self._boltzmann:.12g}")
-        return temperature, self._read_pressure(volume) if self._axes else None, None
+        pressure = self._read_pressure(volume) if self._axes else None
+        # Axes that are set one by one add a strain energy. Under a plain pressure it is constant.
+        earlier, self._strain = self._strain, self._value(size - 1) if size % 2 else 0.0
+        if abs(self._strain - earlier) > _SAME_RATIO * abs((pressure or 0) * volume / self._nktv2p):
+            return temperature, pressure, f"the stress of fix {self._name} is not a plain pressure"
+        return temperature, pressure, None
 
     def _find_layout(self) -> None:
         """Find the links of the thermostat chain, and the barostat's axes. Links share a ratio."""

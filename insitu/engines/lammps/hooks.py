@@ -76,9 +76,10 @@ class Hooks:
         self.do(
             f"variable {self._stop_variable} internal {_NEVER}",
             f"variable {self.name}_halt equal step==v_{self._stop_variable}",
-            f"fix {self.name}_halt all halt {self._sample_period} v_{self.name}_halt > 0 "
-            "error continue message no",
         )
+        for number, period in enumerate((self._thermo_period, self._sample_period)):
+            halt = f"halt {period} v_{self.name}_halt > 0 error continue message no"
+            self.do(f"fix {self.name}_halt{number} all {halt}")
 
     def _define_calls(self) -> None:
         # Printing to nowhere has the energy tallied, also after `reset_timestep`.
@@ -107,9 +108,8 @@ class Hooks:
         return Measured(temperature, pressure, self._lmp.get_thermo("vol"), potential + kinetic)
 
     def stop(self) -> None:
-        """End the run at this step if it is a sample's, and otherwise at the next sample."""
-        step = self._lmp.extract_global("ntimestep")
-        self._lmp.set_internal_variable(self._stop_variable, step + -step % self._sample_period)
+        """End the run with this step."""
+        self._lmp.set_internal_variable(self._stop_variable, self._lmp.extract_global("ntimestep"))
 
     def carry_on(self) -> None:
         if self._lmp.has_id("variable", self._stop_variable):
@@ -150,7 +150,6 @@ class ExternalHooks(Hooks):
         formulas = "step", temperature, pressure, "vol", f"{potential}+{kinetic}"
         line = " ".join(f"$({formula})" for formula in formulas)
         self._file.touch()
-        self._last_step = self._lmp.extract_global("ntimestep")
         names = self.name, f"{self.name}_tally"
         for name, period in zip(names, (self._thermo_period, self._sample_period), strict=True):
             self.do(
@@ -159,6 +158,10 @@ class ExternalHooks(Hooks):
                 f"fix_modify {name}_call energy no virial no",
             )
             self._lmp.set_fix_external_callback(f"{name}_call", self._call)
+
+    def carry_on(self) -> None:
+        super().carry_on()
+        self._last_step = self._lmp.extract_global("ntimestep")
 
     def _call(self, _: Any, step: int, count: int, ids: Any, positions: Any, forces: Any) -> None:
         if count:

@@ -38,7 +38,13 @@ def units(lmp: Any) -> Units:
 def type_labels(lmp: Any, candidates: Iterable[object]) -> dict[int, str]:
     """Which of some names are type labels. LAMMPS does not list them."""
     names = [name for name in map(str, [*_BUILT_TYPES, *candidates]) if _TYPE_LABEL.fullmatch(name)]
-    labels = [name for name in names if lmp.eval(f"is_typelabel(atom,{name})")]
+    was_showing = lmp.lib.lammps_set_show_error(lmp.lmp, 0)  # the method drops the old value
+    try:
+        labels = [name for name in names if lmp.eval(f"is_typelabel(atom,{name})")]
+    except Exception:  # the only way to learn that there is no label map
+        labels = []
+    finally:
+        lmp.set_show_error(was_showing)
     return {int(lmp.eval(f"label2type(atom,{name})")): name for name in labels}
 
 

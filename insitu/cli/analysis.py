@@ -1,0 +1,106 @@
+"""What `run` and `classify` share: the options of the analysis, and its results."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from insitu.cli.common import messages, print_json, results
+from insitu.errors import InputError
+
+if TYPE_CHECKING:
+    from insitu.runlog import Run
+
+Model = Annotated[
+    str | None,
+    typer.Option(
+        help="csw (the default), crystals, order, or a folder from `insitu train`.",
+        rich_help_panel="Analysis",
+    ),
+]
+Species = Annotated[
+    list[str] | None,
+    typer.Option(
+        help="The types of one species, as W=1 or A=2,3. Repeat it for each.",
+        rich_help_panel="Analysis",
+    ),
+]
+
+_QUANTITIES = {"cp": "C_P per molecule", "cv": "C_V per molecule"}
+_QUANTITIES |= {"kappa_t": "kappa_T", "alpha_p": "alpha_P"}
+_MOST_TRANSITIONS_SHOWN = 20
+
+
+def given(**values: Any) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def parse_pair(flag: str, text: str) -> tuple[str, str]:
+    name, _, value = (part.strip() for part in text.partition("="))
+    if not (name and value):
+        raise InputError(f"{flag} takes NAME=VALUE, not {text!r}")
+    return name, value
+
+
+def parse_species(texts: list[str] | None) -> dict[str, list[str]] | None:
+    species: dict[str, list[str]] = {}
+    for text in texts or ():
+        for part in re.split(r"[,;\s]+(?=[^,;\s=]+\s*=)", text.strip()):  # also W=1,A=2
+            name, types = parse_pair("--species", part)
+            species.setdefault(name, []).extend(types.replace(",", " ").split())
+    return species or None
+
+
+def shares(populations: Mapping[str, float]) -> str:
+    present = {name: share for name, share in populations.items() if share >= 0.0005}
+    return "  ".join(f"{name} {share:.1%}" for name, share in present.items())
+
+
+def finish(folder: Path, plot: Path | None, json: bool) -> None:
+    """Print a run's results, and save its plot."""
+    from insitu.runlog import open_run
+
+    run = open_run(folder)
+    if json:
+        print_json(run.summary())
+    else:
+        _print_results(run)
+    if plot:
+        from insitu.report import run_figure, save_figure
+
+        save_figure(run_figure(run), plot)
+        messages.print(f"The plot is in {plot}")
+
+
+def _print_results(run: "Run") -> None:
+    from rich import box
+    from rich.table import Table
+
+    summary = run.summary()
+    if not summary["samples"]:
+        results.print("No sample was taken.")
+        return
+    results.print(f"\nAt step {summary['step']:,}: {shares(summary['populations'])}")
+    if (hidden := len(run.transitions) - _MOST_TRANSITIONS_SHOWN) > 0:
+        results.print(f"{hidden} earlier transitions are in the log.")
+    for transition in run.transitions[-_MOST_TRANSITIONS_SHOWN:]:
+        before, after = transition.before.density, transition.after.density
+        results.print(f"Transition {transition}; density {before:.4g} -> {after:.4g}")
+    if not run.transitions:
+        results.print("No transition.")
+    estimates = {text: getattr(run.response, name) for name, text in _QUANTITIES.items()}
+    estimates["diffusion constant"] = run.diffusion
+    table = Table("", "value", "95% interval", box=box.SIMPLE_HEAD)
+    missing: dict[str, list[str]] = {}
+    for text, estimate in estimates.items():
+        if estimate.available:
+            table.add_row(text, str(estimate), "{:.3g} to {:.3g}".format(*estimate.interval))
+        else:
+            missing.setdefault(str(estimate), []).append(text)
+    if len(run.rdf):
+        table.add_row("pair entropy s2 / k", f"{run.s2:.3g}")
+    results.print(table if table.row_count else "")
+    for reason, names in missing.items():
+        results.print(f"{', '.join(names)}: {reason}")

@@ -1,0 +1,126 @@
+"""`insitu run`."""
+
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from insitu.cli import analysis
+from insitu.cli.common import JsonFlag, messages, progress_bar
+from insitu.errors import InputError, listing
+
+_SECONDS_BETWEEN_LINES = 2.0  # without a terminal; the gaps then grow
+
+
+def _option(help: str, panel: str = "Simulation") -> Any:
+    return typer.Option(help=help, rich_help_panel=panel, show_default=False)
+
+
+def run(
+    file: Annotated[Path | None, typer.Argument(help="A TOML file; flags override it.")] = None,
+    out: Annotated[Path, typer.Option(help="The run folder.")] = Path("run"),
+    engine: Annotated[str | None, _option("lammps (the default) or hoomd.")] = None,
+    temperature: Annotated[str | None, _option("A set point, or a ramp such as 0.7:0.3.")] = None,
+    pressure: Annotated[str | None, _option("Likewise. Without it, the volume is fixed.")] = None,
+    steps: Annotated[int | None, _option("By default 100000.")] = None,
+    start: Annotated[str | None, _option("melt (the default), or the crystal I or II.")] = None,
+    molecules: Annotated[int | None, _option("By default 1000.")] = None,
+    alcohol: Annotated[str | None, _option("methanol, ethanol or propanol.")] = None,
+    fraction: Annotated[float | None, _option("The alcohol's mole fraction.")] = None,
+    density: Annotated[float | None, _option("Molecules per volume at the start.")] = None,
+    seed: Annotated[int | None, _option("By default 1.")] = None,
+    checkpoint_every: Annotated[int | None, _option("Steps between checkpoints.")] = None,
+    fresh: Annotated[bool, _option("Start again in a folder that has a checkpoint.")] = False,
+    lammps_input: Annotated[Path | None, _option("Run this script instead.", "Your script")] = None,
+    var: Annotated[list[str] | None, _option("NAME=VALUE, as lmp -var.", "Your script")] = None,
+    every: Annotated[int | None, _option("Steps between samples; 1000.", "Analysis")] = None,
+    model: analysis.Model = None,
+    species: analysis.Species = None,
+    budget: Annotated[float | None, _option("Our share of the time, as 0.02.", "Analysis")] = None,
+    stop_on_transition: Annotated[bool, _option("End at a transition.", "Analysis")] = False,
+    stop_at_cluster: Annotated[int | None, _option("End at this crystal size.", "Analysis")] = None,
+    stop_at_precision: Annotated[
+        float | None, _option("End at this relative error of C_P and kappa_T.", "Analysis")
+    ] = None,
+    plot: Annotated[Path | None, typer.Option(help="Save a plot, as PNG or PDF.")] = None,
+    json: JsonFlag = False,
+) -> None:
+    """Simulate one state point or a ramp, or run a LAMMPS script, and analyse it live.
+
+    The same command carries on from the last checkpoint.
+
+    Example: insitu run --start I --temperature 0.59 --pressure 0.03 --every 100 --out melting
+    """
+    from insitu.engines import job as jobs
+    from insitu.settings import read_toml
+
+    settings = analysis.given(
+        every=every,
+        model=model,
+        species=analysis.parse_species(species),
+        budget=budget,
+        stop_on_transition=stop_on_transition or None,
+        stop_at_cluster=stop_at_cluster,
+        stop_at_precision=stop_at_precision,
+    )
+    set_points = analysis.given(temperature=_ramp(temperature), pressure=_ramp(pressure))
+    system = analysis.given(molecules=molecules, alcohol=alcohol, fraction=fraction)
+    job = analysis.given(
+        engine=engine,
+        steps=steps,
+        start=start,
+        density=density,
+        seed=seed,
+        checkpoint_every=checkpoint_every,
+    )
+    if plot and plot.suffix.lower() not in (".png", ".pdf", ".svg"):
+        raise InputError(f"--plot must end in .png, .pdf or .svg, not {plot.name}")
+    if lammps_input:
+        if unused := [name for name in (*job, *system) if name != "engine"] + ["FILE"] * bool(file):
+            raise InputError(f"{listing(unused)} cannot go with --lammps-input")
+        variables = dict(analysis.parse_pair("--var", text) for text in var or ())
+        settings |= set_points | {"log": out}
+        is_root = jobs.run_lammps_input(lammps_input, variables, settings, silent=json)
+    else:
+        values = _merged(read_toml(file) if file else {}, job | set_points)
+        for table, flags in (("system", system), ("analysis", settings)):
+            in_file = values.get(table, {})
+            values[table] = _merged(in_file, flags) if isinstance(in_file, Mapping) else in_file
+        checked = jobs.Job.checked(values, file or "insitu run")
+        with progress_bar() as progress:
+            show = _Display(progress, checked.steps)
+            step, is_root = jobs.run_job(checked, out, show, fresh=fresh)
+        if is_root and step < checked.steps:
+            messages.print(f"Stopped at step {step:,}. The same command carries on from there.")
+    if is_root:
+        analysis.finish(out, plot, json)
+
+
+def _merged(from_file: Mapping[str, Any], flags: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in from_file.items() if key.lower() not in flags} | {**flags}
+
+
+def _ramp(text: str | None) -> float | tuple[float, ...] | None:
+    try:
+        ends = () if text is None else tuple(map(float, text.split(":", 1)))
+    except ValueError:
+        raise InputError(f"{text!r} is neither a number nor a ramp such as 0.7:0.3") from None
+    return ends[0] if len(ends) == 1 else ends or None
+
+
+class _Display:
+    """The populations beside the progress bar or, in a job's output, on a line now and then."""
+
+    def __init__(self, progress: Callable[[str, float, float | None], None], steps: int) -> None:
+        self._progress, self._steps = progress, steps
+        self._began, self._next_line = time.monotonic(), 0.0
+
+    def __call__(self, step: int, populations: Mapping[str, float]) -> None:
+        text = f"step {step:,}  {analysis.shares(populations)}"
+        self._progress(text, step, self._steps)
+        elapsed = time.monotonic() - self._began
+        if not messages.is_terminal and elapsed >= self._next_line:
+            messages.print(f"{step / self._steps:4.0%}  {text}")
+            self._next_line = elapsed + max(_SECONDS_BETWEEN_LINES, elapsed / 10)

@@ -1,0 +1,173 @@
+"""What the tests run under mpirun. Each rank checks its own results."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from mpi4py import MPI
+
+import insitu
+from insitu.analyzer.observer import Observer
+from insitu.ranks import ALONE, Ranks
+from insitu.structure.species import SiteSelector
+from tests import frames
+from tests.live import HOT, QUIET, Lammps
+
+WORLD = MPI.COMM_WORLD
+
+
+def cases():
+    liquid, mixture = (
+        frames.tiled(frames.thermal("HDL_pure"), (3, 1, 1)),
+        frames.thermal("III_ethanol"),
+    )
+    tilt = np.array([[1, 0, 0], [0.45, 1, 0], [-0.3, 0.2, 1]])
+    ball = frames.droplet(frames.tiled(frames.thermal("II_pure"), 2), radius=10)
+    squeezed = insitu.Frame(liquid.positions % liquid.box[0, 0], liquid.box)
+    squeezed.positions[:, 0] = squeezed.positions[:, 0] ** 2 / liquid.box[0, 0]
+    yield "liquid", "csw", liquid
+    yield "mixture", "csw", mixture
+    yield "sheared", "order", insitu.Frame(liquid.positions @ tilt, liquid.box @ tilt)
+    yield "droplet", "csw", ball
+    yield "open droplet", "order", insitu.Frame(ball.positions, ball.box, periodic=False)
+    yield "uneven", "order", squeezed
+    yield "tiny", "crystals", frames.lattice("fcc", 1)
+    yield "two crystals", "crystals", stacked()
+
+
+def stacked():
+    """An fcc slab across the periodic boundary and across ranks, in a gas."""
+    frame = frames.lattice("fcc", (16, 4, 4), noise=0.03)
+    is_molten = abs(frame.positions[:, 0] - 10) < 3
+    shake = np.random.default_rng(0).uniform(-0.4, 0.4, frame.positions.shape)
+    return insitu.Frame(frame.positions + is_molten[:, None] * shake, frame.box)
+
+
+def owners(frame, split):
+    along = (frame.positions @ np.linalg.inv(frame.box))[:, 0] % 1
+    ranks = WORLD.size - (split == "with an empty rank")
+    if split == "scattered":
+        return np.random.default_rng(0).integers(ranks, size=len(frame))
+    return (along * ranks).astype(int) + WORLD.size - ranks
+
+
+def same_as_serial(_):
+    for name, model, frame in cases():
+        classifier = insitu.Classifier.load(model)
+        species = frames.SPECIES if model == "csw" else None
+        selector = SiteSelector(species, classifier.species, frame)
+        serial = Observer(classifier, selector, ALONE, 1).observe(frame, slow=True)
+        for split in ("slabs", "with an empty rank", "scattered"):
+            mine, label = owners(frame, split) == WORLD.rank, f"{name}, {split}"
+            observer = Observer(classifier, selector, Ranks(WORLD), 1)
+            found = observer.observe(frame.select(mine), slow=True, reach=serial.slow.reach)
+            assert np.array_equal(found.codes, serial.codes[mine]), label
+            assert np.array_equal(found.counts, serial.counts), label
+            assert found.clusters == serial.clusters, label
+            assert np.allclose(
+                found.slow.pairs.found.cumsum(), serial.slow.pairs.found.cumsum(), 1e-3
+            ), label
+        result = classifier.classify(frame.select(mine), species, communicator=WORLD)
+        whole = classifier.classify(frame, species)
+        assert result.populations == whole.populations
+        assert np.allclose(result.probabilities, whole.probabilities[mine], atol=1e-3), name
+
+
+def live_run(folder):
+    simulation = Lammps(temperature=HOT)
+    dump = folder / "dump.lammpstrj"
+    settings = {"log": folder / "live", "stop_on_transition": True, "labels": True}
+    with insitu.attach(simulation.engine, every=20, **settings, **QUIET) as analyzer:
+        simulation.do(f"dump 1 all custom 20 {dump} id type x y z f_insitu_phase")
+        simulation.do("dump_modify 1 format float %.17g sort id\nrun 2000")
+        stopped = simulation.step
+        simulation.do("run 200\nundump 1")
+        answers = analyzer.populations, analyzer.transitions, str(analyzer.response), stopped
+        assert all(theirs == answers for theirs in WORLD.allgather(answers)) and stopped < 2000
+    if WORLD.rank == 0:
+        insitu.replay(insitu.read(dump), log=folder / "serial", timestep=0.005, **QUIET)
+        live, serial = (insitu.open_run(folder / name) for name in ("live", "serial"))
+        same = live.samples.columns.drop(["temperature", "pressure", "energy"])
+        pd.testing.assert_frame_equal(
+            serial.samples[same][1:].reset_index(drop=True), live.samples[same]
+        )
+        assert live.header.ranks == WORLD.size and live.transitions == serial.transitions
+        dumped = np.loadtxt(dump.read_text().split("phase\n")[-1].splitlines())[:, 5]
+        assert np.array_equal(live.snapshot()[1], dumped)
+
+
+def rigid_mixture(folder):
+    from insitu.engines.driver import build
+    from insitu.systems import System, starting_configuration
+
+    system = System(alcohol="propanol", fraction=0.1, molecules=400)
+    start = starting_configuration(system, "melt", seed=1)
+    driver = build("lammps", system, start, temperature=0.6, pressure=0.2, seed=1)
+    with insitu.attach(driver, every=100, quiet=True) as analyzer:
+        driver.run(300)
+    serial = insitu.Classifier.load("csw").classify(driver.configuration().frame())
+    ids, labels = analyzer.labels
+    assert np.array_equal(labels, serial.labels[ids - 1])
+    assert analyzer.sample["density"] == pytest.approx(400 / analyzer.sample["volume"])
+
+
+def errors(folder):
+    def callback(sample):
+        if WORLD.rank == WORLD.size - 1 and sample["step"] == 20:
+            raise KeyError("on the last rank")
+
+    simulation = Lammps()
+    with pytest.raises(insitu.InputError, match="cannot write a log"):
+        insitu.attach(simulation.engine, log="/dev/null/run", **QUIET)
+    with insitu.attach(simulation.engine, 20, on_sample=callback, log=folder, **QUIET) as analyzer:
+        with pytest.raises(KeyError, match="on the last rank"):
+            simulation.run(100)
+        assert simulation.step == 20
+        simulation.do("unfix 1\npair_style zero 2\npair_coeff * *")
+        simulation.do(
+            "create_atoms 1 single 0.3 0.3 0.3\ncreate_atoms 1 single 0.3 0.3 0.3\nrun 20"
+        )
+        if WORLD.rank == WORLD.size - 1:
+            analyzer.stop("one rank said so")
+        simulation.run(100)
+        assert (simulation.step, analyzer.stopped) == (50, "one rank said so")
+    if WORLD.rank == 0:
+        [skipped] = [
+            event for event in insitu.open_run(folder).events if event["kind"] == "skipped"
+        ]
+        assert "coincide" in skipped["message"]
+
+
+def partitions(folder):
+    import lammps
+
+    from tests.live import setup_script
+
+    replica = WORLD.rank // 2
+    lmp = lammps.lammps(cmdargs=["-log", "none", "-screen", "none"], comm=WORLD.Split(replica))
+    lmp.commands_string(f"{setup_script()}fix 1 all nvt temp 0.{3 + replica} 0.{3 + replica} 0.1")
+    with insitu.attach(lmp, every=20, log=folder / str(replica), **QUIET):
+        lmp.command(f"run {40 + 20 * replica}")
+    WORLD.barrier()
+    run = insitu.open_run(folder / str(replica))
+    assert (len(run.samples), run.header.ranks) == (2 + replica, 2)
+    assert set(run.thermo.set_temperature) == {float(f"0.{3 + replica}")}
+
+
+def hoomd_communicator(folder):
+    """conda-forge's HOOMD-blue has no MPI, so only the split into its partitions is run."""
+    from types import SimpleNamespace
+
+    from insitu.engines.hoomd.reading import _ranks
+
+    layout = SimpleNamespace(num_ranks=2, num_partitions=2, rank=WORLD.rank % 2)
+    first = WORLD.rank - layout.rank
+    assert _ranks(layout).from_all(WORLD.rank) == [first, first + 1]
+
+
+if __name__ == "__main__":
+    for program in sys.argv[2:]:
+        Path(sys.argv[1], program).mkdir(exist_ok=True)
+        globals()[program](Path(sys.argv[1], program))
