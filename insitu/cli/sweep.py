@@ -1,0 +1,58 @@
+"""`insitu sweep`."""
+
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from insitu.cli.common import JsonFlag, messages, print_json, progress_bar, results
+
+if TYPE_CHECKING:
+    from insitu.sweep.progress import Progress
+
+_LOG_SECONDS = 60  # between lines of progress, where there is no terminal
+
+
+def sweep(
+    plan: Annotated[Path, typer.Argument(help="A TOML file: systems, state points and paths.")],
+    out: Annotated[Path, typer.Option(help="The sweep's folder. Finished points are kept.")],
+    workers: Annotated[
+        int | None, typer.Option(help="Points to run at once.", show_default="one on each core")
+    ] = None,
+    slurm: Annotated[
+        bool, typer.Option("--slurm", help="Run nothing; print a SLURM script for the sweep.")
+    ] = False,
+    json: JsonFlag = False,
+) -> None:
+    """Run a grid of state points and print its phase diagram. Run it again to resume or extend.
+
+    Under mpirun, each rank takes points. The exit status is 1 if any point failed.
+
+    Example: insitu sweep simulations/sweep_quick.toml --out quick
+    """
+    from insitu.sweep import run_sweep
+    from insitu.sweep.plan import load_plan
+    from insitu.sweep.pool import mpi_world
+    from insitu.sweep.slurm import job_script
+
+    if slurm:
+        print(job_script(load_plan(plan).slurm, plan, out), end="")
+        return
+    is_root = mpi_world() is None or mpi_world().rank == 0
+    next_line = time.monotonic() + _LOG_SECONDS
+
+    def show(progress: "Progress") -> None:
+        nonlocal next_line
+        bar(str(progress._replace(seconds_left=0)), progress.done + progress.failed, progress.total)
+        if not messages.is_terminal and time.monotonic() > next_line:
+            messages.print(f"insitu: {progress}")
+            next_line = time.monotonic() + _LOG_SECONDS
+
+    with progress_bar(hidden=not is_root) as bar:
+        finished = run_sweep(plan, out, workers=workers, progress=show)
+    if not is_root:
+        return
+    print_json(finished.summary()) if json else results.print(str(finished))
+    if len(finished.failures):
+        raise typer.Exit(1)

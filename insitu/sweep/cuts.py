@@ -1,0 +1,159 @@
+"""Along isotherms and isobars: changes of phase, hysteresis, and peaks of response functions."""
+
+import math
+from collections.abc import Iterator, Mapping
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from insitu.sweep.majority import MIXED
+
+AXES = {"temperature": "pressure", "pressure": "temperature"}
+"""What moves along a cut, and what is then fixed."""
+
+DISCONTINUOUS_JUMP = 2 / 3
+"""The share of the sites that must change phase from one point to the next."""
+
+PEAK_ERRORS = 3.0
+"""The standard errors by which a peak must stand above the valleys on both sides."""
+
+BOUNDARY_COLUMNS = (
+    *("system", "temperature", "pressure", "along", "below", "above", "jump", "character"),
+    *("density_jump", "enthalpy_jump", "s2_jump"),
+)
+PEAK_COLUMNS = ("system", "quantity", "along", "temperature", "pressure", "value", "density")
+HYSTERESIS_COLUMNS = (
+    *("system", "along", "fixed", "rising", "falling", "width"),
+    *("low_phase", "high_phase", "rising_path", "falling_path"),
+)
+
+_OPPOSITES = {"temperature": ("heating", "cooling"), "pressure": ("compression", "decompression")}
+_SLOPES = {
+    "kappa_t": ("density", "pressure"),
+    "alpha_p": ("density", "temperature"),
+    "cp": ("enthalpy", "temperature"),
+}
+
+Cut = Mapping[str, NDArray]
+
+
+def cuts(table: pd.DataFrame, along: str) -> Iterator[tuple[str, float, Cut]]:
+    """The system, the fixed value and the columns of each cut, ascending `along` it."""
+    ordered = table.sort_values(along)
+    columns = {name: column.to_numpy() for name, column in ordered.items()}
+    for (system, fixed), rows in ordered.groupby(["system", AXES[along]]).indices.items():
+        yield system, fixed, {name: values[rows] for name, values in columns.items()}
+
+
+def _changes(cut: Cut, along: str) -> Iterator[tuple[int, int, float]]:
+    """The points on both sides of each change of phase, across any mixed ones, and its place."""
+    phases, x = cut["phase"], cut[along]
+    for first, last in pairwise(np.flatnonzero(phases != MIXED)):
+        if phases[first] != phases[last] and all(phases[first : last + 1]):
+            yield first, last, (x[first] + x[last]) / 2
+
+
+def boundaries(points: pd.DataFrame) -> pd.DataFrame:
+    rows = []
+    for along in AXES:
+        for system, fixed, cut in cuts(points, along):
+            for first, last, place in _changes(cut, along):
+                below, above = cut["phase"][[first, last]]
+                jump = np.diff((cut[above] - cut[below])[first : last + 1]).max() / 2
+                character = "discontinuous" if jump >= DISCONTINUOUS_JUMP else "continuous"
+                row = {"system": system, along: place, AXES[along]: fixed, "along": along}
+                row |= {"below": below, "above": above, "jump": jump, "character": character}
+                for name in ("density", "enthalpy", "s2"):
+                    row[f"{name}_jump"] = cut[name][last] - cut[name][first]
+                rows.append(row)
+    return pd.DataFrame(rows, columns=BOUNDARY_COLUMNS)
+
+
+def hysteresis(branches: pd.DataFrame, kinds: Mapping[str, str]) -> pd.DataFrame:
+    rows: list[dict[str, Any]] = []
+    done = branches[branches["status"] == "done"]
+    for along, opposites in _OPPOSITES.items():
+        rising, falling = (
+            {
+                path: {(system, fixed): cut for system, fixed, cut in cuts(table, along)}
+                for path, table in done.groupby("path")
+                if kinds.get(path) == kind
+            }
+            for kind in opposites
+        )
+        for up, down in ((up, down) for up in rising for down in falling):
+            for system, fixed in sorted(rising[up].keys() & falling[down].keys()):
+                where = {"system": system, "along": along, "fixed": fixed}
+                where |= {"rising_path": up, "falling_path": down}
+                pair = rising[up][system, fixed], falling[down][system, fixed]
+                rows += [where | loop for loop in _loops(*pair, along)]
+    return pd.DataFrame(rows, columns=HYSTERESIS_COLUMNS)
+
+
+def _loops(rising: Cut, falling: Cut, along: str) -> Iterator[dict[str, Any]]:
+    """For each pair of phases: where each direction first passed from one to the other."""
+    ups, downs = (
+        [(tuple(cut["phase"][[first, last]]), x) for first, last, x in _changes(cut, along)]
+        for cut in (rising, falling)
+    )
+    first_up, first_down = dict(reversed(ups)), dict(downs)
+    for low, high in {**dict(ups), **first_down}:
+        up, down = (places.get((low, high), math.nan) for places in (first_up, first_down))
+        yield {
+            "rising": up,
+            "falling": down,
+            "width": up - down,
+            "low_phase": low,
+            "high_phase": high,
+        }
+
+
+class Peak(NamedTuple):
+    """`sharpness` is the peak's height over the mean of its two neighbours."""
+
+    place: float
+    value: float
+    density: float
+    sharpness: float
+
+
+def slope_peaks(cut: Cut, quantity: str) -> list[Peak]:
+    """The peaks of a response function, taken as a slope between neighbouring points.
+
+    Slopes hold the jumps at first-order boundaries, which fluctuations within one phase cannot
+    show, and they are known from runs that are too short for a variance.
+    """
+    from scipy.signal import find_peaks
+
+    name, along = _SLOPES[quantity]
+    x, y, errors = cut[along], cut[name], cut[f"{name}_error"]
+    if name == "density":
+        y, errors = np.log(y) * (1 if along == "pressure" else -1), errors / y
+    middles, slopes = (x[1:] + x[:-1]) / 2, np.diff(y) / np.diff(x)
+    slope_errors = np.hypot(errors[1:], errors[:-1]) / np.diff(x)
+    heights = abs(slopes) if quantity == "alpha_p" else slopes  # water-like liquids have α_P < 0
+    peaks = []
+    for index in (
+        find_peaks(heights, prominence=PEAK_ERRORS * slope_errors)[0] if len(x) > 3 else ()
+    ):
+        near = slice(index - 1, index + 2)
+        curvature, tilt, _ = np.polyfit(middles[near] - middles[index], heights[near], 2)
+        vertex = middles[index] - (tilt / (2 * curvature) if curvature < 0 else 0)
+        sharpness = heights[index] / max(heights[[index - 1, index + 1]].mean(), 1e-300)
+        place = float(np.clip(vertex, x[index], x[index + 1]))
+        peaks.append(Peak(place, slopes[index], np.interp(place, x, cut["density"]), sharpness))
+    return peaks
+
+
+def peaks(points: pd.DataFrame) -> pd.DataFrame:
+    rows = [
+        {"system": system, "quantity": quantity, "along": along}
+        | {along: peak.place, AXES[along]: fixed, "value": peak.value, "density": peak.density}
+        for quantity, (_, along) in _SLOPES.items()
+        for system, fixed, cut in cuts(points[points["status"] == "done"], along)
+        for peak in slope_peaks(cut, quantity)
+    ]
+    return pd.DataFrame(rows, columns=PEAK_COLUMNS)

@@ -1,0 +1,55 @@
+"""One simulation of a sweep: what identifies it, and what a user's builder is told about it."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from insitu.frame import Frame
+
+
+class Point(NamedTuple):
+    """The state point of a signac job."""
+
+    system: str
+    path: str
+    temperature: float
+    pressure: float
+    replica: int
+
+    def seed(self, base: int) -> int:
+        """From 1 to 2^29, so LAMMPS takes it. It does not depend on the rest of the grid."""
+        digest = hashlib.sha256(json.dumps([base, *self]).encode()).digest()
+        return 1 + int.from_bytes(digest[:4]) % 2**29
+
+    def __str__(self) -> str:
+        replica = f", replica {self.replica}" if self.replica else ""
+        return (
+            f"{self.system}, {self.path}, T = {self.temperature:g}, P = {self.pressure:g}{replica}"
+        )
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a builder is to build.
+
+    Attributes:
+        system, parameters: the name and the `parameters` of an entry in `systems`.
+        path, start: the name and the `start` of an entry in `paths`.
+        seed: differs between points and between replicas.
+        folder: the point's own folder, for any files.
+        previous: the last frame of the point before this one on its path, if there is one.
+    """
+
+    system: str
+    parameters: Mapping[str, Any]
+    path: str
+    start: str
+    temperature: float
+    pressure: float
+    replica: int
+    seed: int
+    folder: Path
+    previous: Frame | None

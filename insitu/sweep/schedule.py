@@ -1,0 +1,73 @@
+"""Which points may start: paths run in order, and refinement waits for what it depends on."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from itertools import product
+from typing import Any
+
+from insitu.sweep import refinement
+from insitu.sweep.plan import DIRECTIONS, Plan, Route
+from insitu.sweep.point import Point
+
+Phase = Callable[[list[dict[str, Any]]], str]
+
+
+class Sheet:
+    """The grid of one system on one path.
+
+    Attributes:
+        chains: the points that are wanted, in lists that run in order.
+        results: of the points that have ended.
+    """
+
+    def __init__(self, plan: Plan, name: str, system: Any, route: Route) -> None:
+        self.plan, self.name, self.system, self.route = plan, name, system, route
+        self.temperatures, self.pressures = plan.grid(route)
+        self.chains: defaultdict[tuple, list[Point]] = defaultdict(list)
+        self.results: dict[Point, dict[str, Any]] = {}
+        self._indices: list[refinement.Index] = []
+
+    @property
+    def is_idle(self) -> bool:
+        return len(self.results) == len(self._indices) * self.plan.replicas
+
+    def grow(self, phase_of: Phase) -> list[Point]:
+        """Add the points that are wanted now that all the others have ended."""
+        shape = len(self.temperatures), len(self.pressures)
+        if refine := self.plan.refine:
+            known = {
+                index: phase_of([self.results[point] for point in self._replicas(index)])
+                for index in self._indices
+            }
+            fresh = sorted(refinement.wanted(shape, known, refine.stride, refine.tolerance))
+        else:
+            fresh = [] if self._indices else [*product(range(shape[0]), range(shape[1]))]
+        self._indices += fresh
+        points = [point for index in fresh for point in self._replicas(index)]
+        for point in points:
+            self.chains[self.chain_key(point)].append(point)
+        if self.route.kind in DIRECTIONS:
+            moving, sign = DIRECTIONS[self.route.kind]
+            for chain in self.chains.values():
+                chain.sort(key=lambda point: sign * getattr(point, moving))
+        return points
+
+    def _replicas(self, index: refinement.Index) -> Iterator[Point]:
+        state = self.temperatures[index[0]], self.pressures[index[1]]
+        return (Point(self.name, self.route.label, *state, n) for n in range(self.plan.replicas))
+
+    def chain_key(self, point: Point) -> tuple:
+        if self.route.kind not in DIRECTIONS:
+            return point
+        is_isobar = DIRECTIONS[self.route.kind][0] == "temperature"
+        return point.pressure if is_isobar else point.temperature, point.replica
+
+    def next_in(self, key: tuple) -> tuple[Point, Point | None] | None:
+        """The chain's first point that has not ended, and the last good one before it."""
+        parent = None
+        for point in self.chains[key]:
+            if point not in self.results:
+                return point, parent
+            if self.results[point]["status"] == "done":
+                parent = point
+        return None

@@ -1,0 +1,136 @@
+"""The files of a sweep folder, which is a signac project. Reading it needs no signac."""
+
+import fcntl
+import json
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from os import PathLike, fsync
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from insitu.errors import InputError
+from insitu.settings import Settings
+from insitu.storage import read_versioned_json
+from insitu.sweep.point import Point
+
+SWEEP_FORMAT = 1
+
+HEADER = "sweep.json"
+LOCK = "sweep.lock"
+WORKSPACE = "workspace"
+
+STATE_POINT = "signac_statepoint.json"
+RESULT = "signac_job_document.json"
+FRAMES = "frames.gsd"
+CHECKPOINT = "checkpoint.npz"
+RUN = "run"
+
+
+class Grid(Settings):
+    """The points of one system on one path. `refine` is a stride and a tolerance."""
+
+    system: str
+    path: str
+    kind: str
+    temperatures: tuple[float, ...]
+    pressures: tuple[float, ...]
+    refine: tuple[int, int] | None = None
+
+
+class Header(Settings):
+    """What the runs of a sweep have in common.
+
+    Attributes:
+        labels, crystals, model, model_hash: of the model that the sweep was last run with.
+        custom: the systems that a user's builder made.
+    """
+
+    format: int = SWEEP_FORMAT
+    name: str
+    labels: tuple[str, ...]
+    crystals: tuple[str, ...]
+    model: str
+    model_hash: str
+    grids: tuple[Grid, ...]
+    custom: tuple[str, ...] = ()
+    species: dict[str, dict[str, list[int | str]] | None] = Field(default_factory=dict)
+
+
+def model_fields(classifier: Any) -> dict[str, Any]:
+    """What a `Header` says about a `Classifier`."""
+    names = {"labels": classifier.labels, "crystals": classifier.crystals}
+    return names | {"model": classifier.name, "model_hash": classifier.digest}
+
+
+def is_sweep(path: str | PathLike[str]) -> bool:
+    """Whether a folder holds a sweep."""
+    return (Path(path).expanduser() / HEADER).is_file()
+
+
+def read_header(folder: Path) -> Header:
+    return Header.checked(read_versioned_json(folder / HEADER, SWEEP_FORMAT), folder / HEADER)
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """A JSON object, which is empty if there is no such file."""
+    try:
+        values = json.loads(path.read_bytes())
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+    except (OSError, ValueError, RecursionError) as error:
+        raise InputError(f"cannot read {path}: {error}") from None
+    if not isinstance(values, dict):
+        raise InputError(f"{path} is damaged: it holds no JSON object")
+    return values
+
+
+def jobs(folder: Path) -> Iterator[tuple[Path, Point, dict[str, Any]]]:
+    """The folder, the state point and the result so far of each job."""
+    for job in (folder / WORKSPACE).glob("*"):
+        if values := read_json(job / STATE_POINT):
+            if set(values) != set(Point._fields):
+                raise InputError(f"{job / STATE_POINT} is not the state point of a sweep")
+            yield job, Point(**values), read_json(job / RESULT)
+
+
+def write_json(path: Path, values: Mapping[str, Any]) -> None:
+    """Leave out numbers that are missing, which JSON cannot hold."""
+    known = {k: v for k, v in values.items() if not isinstance(v, float) or math.isfinite(v)}
+    with replacing(path) as partial:
+        partial.write_text(json.dumps(known, indent=1, allow_nan=False))
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a file to write, which then takes the place of `path`: a kill leaves one whole."""
+    partial = path.with_name(f"{path.name}.partial")
+    yield partial
+    with partial.open("rb") as file:
+        fsync(file)
+    partial.replace(path)
+
+
+@contextmanager
+def claim(folder: Path, *, wait: bool = False) -> Iterator[bool]:
+    """Yield whether this process now has the folder to itself. A kill gives it up."""
+    with (folder / LOCK).open("a") as file:
+        yield _lock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+
+
+def is_claimed(folder: Path) -> bool:
+    try:
+        with (folder / LOCK).open() as file:
+            return not _lock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except FileNotFoundError:
+        return False
+
+
+def _lock(file: Any, mode: int) -> bool:
+    try:
+        fcntl.flock(file, mode)
+    except OSError as error:  # where the file system has no locks, one sweep at a time is safe
+        return not isinstance(error, BlockingIOError)
+    return True

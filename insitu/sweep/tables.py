@@ -1,0 +1,119 @@
+"""From the results of jobs to tables: one row for each run, and for each point of each path."""
+
+from collections.abc import Collection, Sequence
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from insitu.phases.model import UNKNOWN
+from insitu.sweep import refinement, thermodynamics
+from insitu.sweep.majority import MIXED, majority
+from insitu.sweep.point import Point
+from insitu.sweep.store import Grid, Header
+
+POINT_KEY = ["system", "temperature", "pressure"]
+BRANCH_KEY = ["system", "path", "temperature", "pressure"]
+STATUSES = ("done", "running", "failed", "interrupted", "pending")
+"""A point of several replicas has the first of these that any of them has."""
+
+_ESTIMATES = ("density", "enthalpy", "cp", "kappa_t", "alpha_p")
+_MEANS = ("s2", "diffusion", "bragg", "contacts", "sites", "time", "transition_time")
+_SUMS = ("steps", "seconds")
+_TEXTS = ("error", "stopped", "from_phase", "to_phase")
+_NUMBERS = (*(name + part for name in _ESTIMATES for part in ("", "_error")), *_MEANS, *_SUMS)
+
+
+def runs_table(records: Sequence[dict[str, Any]], header: Header) -> pd.DataFrame:
+    """`records` hold a job's id, state point and result, with one entry for each label."""
+    numbers = ["temperature", "pressure", *header.labels, *_NUMBERS]
+    texts = ["id", "system", "path", "status", *_TEXTS]
+    table = pd.DataFrame(list(records), columns=[*texts, "replica", *numbers])
+    table[texts] = table[texts].fillna("")
+    table = table.astype(
+        dict.fromkeys(numbers, float) | dict.fromkeys(texts, str) | {"replica": int}
+    )
+    orders = {
+        name: {value: n for n, value in enumerate(getattr(grid, name) for grid in header.grids)}
+        for name in ("system", "path")
+    }
+    table = table.sort_values(
+        list(Point._fields),
+        key=lambda column: column.map(orders[column.name]) if column.name in orders else column,
+        ignore_index=True,
+    )
+    table["state"] = thermodynamics.states_of(table, header.custom)
+    table["thermodynamic_phase"] = thermodynamics.phases_of(table, header.custom)
+    return _with_phases(table, header)
+
+
+def _with_phases(table: pd.DataFrame, header: Header) -> pd.DataFrame:
+    phase = pd.Series(majority(table[list(header.labels)].to_numpy(), header.labels), dtype=str)
+    same_order = phase.isin(header.crystals) == (table["state"] == thermodynamics.CRYSTAL)
+    agrees = np.where(
+        table["system"].isin(header.custom),
+        same_order & ~phase.isin([UNKNOWN, MIXED]) & (table["state"] != ""),
+        phase == table["thermodynamic_phase"],
+    )
+    table = table.assign(phase=phase, agrees=agrees & (phase != ""))
+    first = [*BRANCH_KEY, "phase", "thermodynamic_phase", "agrees", *header.labels, *_NUMBERS]
+    return table[[*first, *(name for name in table if name not in first)]]
+
+
+def _commonest(runs: pd.DataFrame, column: str) -> pd.Series:
+    counts = runs[runs[column] != ""].value_counts([*BRANCH_KEY, column])
+    return counts.reset_index().drop_duplicates(BRANCH_KEY).set_index(BRANCH_KEY)[column]
+
+
+def branches_table(runs: pd.DataFrame, header: Header) -> pd.DataFrame:
+    """Pool the replicas. An error is the larger of what their scatter and their own errors give."""
+    rank = runs["status"].map(STATUSES.index)
+    leading = runs.loc[rank.groupby([runs[name] for name in BRANCH_KEY], sort=False).idxmin()]
+    table = leading.set_index(BRANCH_KEY)[["id", "status", "error"]]
+    groups = runs.groupby(BRANCH_KEY)
+    table = table.join(
+        [groups[[*header.labels, *_ESTIMATES, *_MEANS]].mean(), groups[list(_SUMS)].sum()]
+    )
+    for name in _ESTIMATES:
+        own = groups[f"{name}_error"].mean() / np.sqrt(groups[name].count())
+        table[f"{name}_error"] = np.fmax(own, groups[name].sem())
+    table["replicas"] = groups["density"].count()
+    for name in ("state", "thermodynamic_phase", *_TEXTS[1:]):
+        table[name] = _commonest(runs, name).reindex(table.index, fill_value="")
+    return _with_phases(table.reset_index(), header)
+
+
+def points_table(branches: pd.DataFrame) -> pd.DataFrame:
+    table = branches.loc[thermodynamics.standing(branches)]
+    order = {system: n for n, system in enumerate(branches["system"].unique())}
+    rows = np.lexsort([table["pressure"], table["temperature"], table["system"].map(order)])
+    return table.iloc[rows].reset_index(drop=True)
+
+
+def with_skipped(branches: pd.DataFrame, grids: Collection[Grid]) -> pd.DataFrame:
+    """Add the points that refinement skipped, each as a copy of the nearest in its cell."""
+    parts = [branches]
+    for grid in grids:
+        if not grid.refine:
+            continue
+        own = branches[(branches["system"] == grid.system) & (branches["path"] == grid.path)]
+        row_at = dict(
+            zip(zip(own["temperature"], own["pressure"], strict=True), own.index, strict=True)
+        )
+        shape = len(grid.temperatures), len(grid.pressures)
+        states = dict(
+            zip(np.ndindex(shape), product(grid.temperatures, grid.pressures), strict=True)
+        )
+        rows = {index: row_at[state] for index, state in states.items() if state in row_at}
+        phases = own["phase"].to_dict()
+        known = {index: phases[row] for index, row in rows.items()}
+        if sources := refinement.stand_ins(shape, known, *grid.refine):
+            copies = own.loc[[rows[source] for source in sources.values()]].copy()
+            copies[["temperature", "pressure"]] = [states[index] for index in sources]
+            parts.append(copies)
+    joined = pd.concat(parts)
+    order = {path: n for n, path in enumerate(branches["path"].unique())}
+    return joined.sort_values(
+        "path", key=lambda paths: paths.map(order), kind="stable", ignore_index=True
+    )

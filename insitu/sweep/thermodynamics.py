@@ -1,0 +1,118 @@
+"""The thermodynamic phase diagram. It is given `MEASURED`, and so nothing from the network."""
+
+from collections.abc import Collection
+
+import numpy as np
+import pandas as pd
+
+from insitu.sweep.cuts import cuts, slope_peaks
+
+MEASURED = (
+    *("system", "path", "temperature", "pressure", "density", "density_error", "enthalpy"),
+    *("diffusion", "bragg", "contacts", "sites", "time"),
+)
+CRYSTAL, GLASS, LIQUID = "crystal", "glass", "liquid"
+
+LEAST_BRAGG = 0.1
+NOISE_BRAGG = 25
+"""A crystal's S(k) / N is above the first, and its S(k) above the second, which is about the
+most that chance gives among the wave vectors of one frozen, disordered configuration."""
+
+LEAST_REDUCED_DIFFUSION = 0.003
+"""Of D ρ^(1/3) / sqrt(kT / m): a tenth of what simple liquids have when they freeze."""
+
+LEAST_SQUARED_TRAVEL = 0.2
+"""In squared spacings, over half a run. It takes the place of that where the mass is not known."""
+
+DENSE_CONTACTS = 1.0
+"""Sites at CSW's inner length scale: phase I has none, and the chains of II have two."""
+
+_FEWEST_FOR_A_TREND = 4
+
+
+def states_of(runs: pd.DataFrame, custom: Collection[str]) -> pd.Series:
+    """Crystal, glass or liquid, or "" for a run that has not been measured."""
+    density, diffusion = runs["density"], runs["diffusion"]
+    is_arrested = np.where(
+        runs["system"].isin(custom),
+        6 * diffusion * (runs["time"] / 2) * density ** (2 / 3) < LEAST_SQUARED_TRAVEL,
+        diffusion * np.cbrt(density) / np.sqrt(runs["temperature"]) < LEAST_REDUCED_DIFFUSION,
+    )
+    is_crystal = runs["bragg"] > np.maximum(LEAST_BRAGG, NOISE_BRAGG / runs["sites"])
+    conditions = [is_crystal, is_arrested, diffusion.notna()]
+    return pd.Series(np.select(conditions, [CRYSTAL, GLASS, LIQUID], ""), runs.index, str)
+
+
+def liquid_states(runs: pd.DataFrame, states: pd.Series) -> pd.DataFrame:
+    """The density of the liquid at each point of each path, over the replicas that are liquid."""
+    groups = runs[states == LIQUID].groupby(["system", "path", "temperature", "pressure"])
+    table = groups[["density", "density_error"]].mean()
+    table["density_error"] /= np.sqrt(groups.size())
+    return table.reset_index()
+
+
+def compressibility_maxima(liquids: pd.DataFrame) -> pd.DataFrame:
+    """For each isotherm of the liquid, its highest peak of κ_T: a jump, or the Widom line."""
+    rows = []
+    for _, branch in liquids.groupby("path"):
+        for system, temperature, cut in cuts(branch, "pressure"):
+            if found := slope_peaks(cut, "kappa_t"):
+                peak = max(found, key=lambda peak: peak.value)
+                row = peak.place, peak.density, peak.value, peak.sharpness
+                rows.append((system, temperature, *row, len(cut["pressure"])))
+    columns = ["system", "temperature", "pressure", "density", "kappa_t", "sharpness", "points"]
+    table = pd.DataFrame(rows, columns=columns).sort_values("points", kind="stable")
+    fullest = table.drop_duplicates(["system", "temperature"], keep="last").drop(columns="points")
+    return fullest.sort_values(["system", "temperature"], ignore_index=True)
+
+
+def phases_of(runs: pd.DataFrame, custom: Collection[str]) -> pd.Series:
+    """Name the states of CSW systems. A builder's systems stay crystal, glass or liquid."""
+    from scipy.stats import theilslopes
+
+    runs = runs[list(MEASURED)]
+    states = states_of(runs, custom)
+    is_dense = runs["contacts"] >= DENSE_CONTACTS
+    is_dense_liquid = is_dense.copy()  # g(r) has to decide where no isotherm has a peak
+    for system, maxima in compressibility_maxima(liquid_states(runs, states)).groupby("system"):
+        own = runs[runs["system"] == system]
+        dividing = maxima["density"].median()
+        if len(maxima) >= _FEWEST_FOR_A_TREND:
+            line = theilslopes(maxima["density"], maxima["temperature"], method="joint")
+            held = own["temperature"].clip(*maxima["temperature"].agg(["min", "max"]))
+            dividing = line.intercept + line.slope * held
+        is_dense_liquid[own.index] = own["density"] > dividing
+    names = np.select(
+        [states == CRYSTAL, states == GLASS, states == LIQUID],
+        [
+            np.where(is_dense, "II", "I"),
+            np.where(is_dense, "III", GLASS),
+            np.where(is_dense_liquid, "HDL", "LDL"),
+        ],
+        "",
+    )
+    return states.where(runs["system"].isin(custom), names)
+
+
+def standing(branches: pd.DataFrame) -> pd.Index:
+    """Of the paths that reach one state point, the one that is nearest to equilibrium.
+
+    A crystal outlasts its melting point on heating, as its liquid does on cooling, so where both
+    exist along an isobar the melting point is taken to lie halfway. Below it, the lowest enthalpy
+    stands. Of several paths that ended disordered, the first is taken.
+    """
+    state, key = branches["state"], ["system", "temperature", "pressure"]
+    is_disordered = state.isin([LIQUID, GLASS])
+    is_first = is_disordered & ~branches[key].assign(kind=is_disordered).duplicated()
+    flows = (
+        (is_first & (state == LIQUID)).groupby([branches[name] for name in key]).transform("any")
+    )
+    contested = branches["temperature"].where(flows & (state == CRYSTAL))
+    loop = contested.groupby([branches[name] for name in ("system", "path", "pressure")])
+    is_superheated = (
+        contested > (loop.transform("min") + loop.transform("max")) / 2 + 1e-9 * contested
+    )
+    may_stand = is_first | ((state == CRYSTAL) & ~is_superheated)
+    ranked = branches.assign(last=~may_stand, unfinished=branches["status"] != "done")
+    best = ranked.sort_values(["last", "unfinished", "enthalpy"], kind="stable")
+    return best.drop_duplicates(key).index
