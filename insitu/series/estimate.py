@@ -8,6 +8,7 @@ from typing import Any, Self
 from insitu.series.checks import reading_record
 
 CONFIDENCE = 0.95
+_MOST_DECIMALS = 5
 
 
 @dataclass(frozen=True)
@@ -32,10 +33,20 @@ class Estimate:
     def __str__(self) -> str:
         if not self.available:
             return f"not available: {self.reason}"
-        if self.error == 0 or self.value == 0:
-            return f"{self.value:g} ± {self.error:.2g}"
-        digits = 2 + math.floor(math.log10(abs(self.value))) - math.floor(math.log10(self.error))
-        return f"{self.value:.{max(digits, 1)}g} ± {self.error:.2g}"
+        return f"{self._rounded(self.value)} ± {self._rounded(self.error)}"
+
+    def format_interval(self) -> str:
+        """Return the interval as text, with the digits that the error allows."""
+        return " to ".join(map(self._rounded, self.interval))
+
+    def _rounded(self, number: float) -> str:
+        """Return a number as text, down to the second digit of the error."""
+        if not self.error or not number or not math.isfinite(number + self.error):
+            return f"{number:g}"
+        decimals = 1 - math.floor(math.log10(self.error))
+        if 0 <= decimals <= _MOST_DECIMALS:
+            return f"{number:.{decimals}f}"
+        return f"{number:.{max(decimals + math.floor(math.log10(abs(number))), 0)}e}"
 
     def to_dict(self) -> dict[str, Any]:
         """Return plain JSON data, which holds no NaN."""

@@ -69,6 +69,18 @@ class Response:
         """The six quantities by name."""
         return {name: getattr(self, name) for name in _QUANTITIES}
 
+    def __str__(self) -> str:
+        if not any(estimate.available for estimate in self.estimates.values()):
+            return str(self.cp)
+        lines = [
+            f"{name:<9} {estimate!s:<22} 95%: {estimate.format_interval()}"
+            if estimate.available
+            else f"{name:<9} {estimate}"
+            for name, estimate in self.estimates.items()
+        ]
+        worth = f"{self.n_samples:,} samples, worth {self.n_effective:,.0f} independent ones"
+        return "\n".join([*lines, f"from {worth}, after {self.n_discarded:,} of equilibration"])
+
     def to_dict(self) -> dict[str, Any]:
         """Return plain JSON data."""
         estimates = {name: estimate.to_dict() for name, estimate in self.estimates.items()}

@@ -221,3 +221,15 @@ def test_a_response_survives_json(state):
 def test_an_estimate_prints_the_digits_that_its_error_allows():
     assert str(Estimate(3.14159, 0.0234, (3.1, 3.2))) == "3.142 ± 0.023"
     assert str(Estimate.unavailable("a ramp")) == "not available: a ramp"
+    assert str(Estimate(2.5, 0.1, (2.3, 2.7))) == "2.50 ± 0.10"
+    assert str(Estimate(1.2345e-7, 2.1e-9, (0, 1))) == "1.235e-07 ± 2.1e-09"
+
+
+def test_a_response_prints_as_a_table_or_as_one_reason():
+    found = response_functions(run()[0], 1500.0, **AT_FIXED_VOLUME)
+    lines = str(found).splitlines()
+    assert lines[0].split()[:3] == ["cp", "not", "available:"]
+    assert str(found.cv) in lines[1]
+    assert lines[1].endswith(found.cv.format_interval())
+    assert "4,000 samples" in lines[-1]
+    assert str(Response.unavailable("a ramp")) == "not available: a ramp"

@@ -1,0 +1,81 @@
+"""Check that real transitions of CSW water are one event each, and that its phases are silent."""
+
+import sys
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from resumable import finished_run, parse_options
+from rich.console import Console
+from rich.table import Table
+
+import insitu
+from insitu.engines.driver import build
+from insitu.systems import System, starting_configuration
+
+SYSTEM = System(molecules=400)
+EVERY = 50
+PREPARATION_STEPS = 5000
+
+
+class Case(NamedTuple):
+    """A start that is prepared at one temperature, then watched from `first` to `last` (T, P)."""
+
+    start: str
+    prepared_at: float
+    first: tuple[float, float]
+    last: tuple[float, float]
+    phases: tuple[str, ...]
+    length: float = 1.0  # in units of --steps
+
+
+def held(start: str, prepared_at: float, state: tuple[float, float], *phases: str) -> Case:
+    return Case(start, prepared_at, state, state, phases)
+
+
+CASES = {
+    "freezing": held("melt", 0.7, (0.43, 0.14), "HDL", "II"),
+    "melting": Case("I", 0.3, (0.3, 0.03), (0.7, 0.03), ("I", "LDL"), length=0.4),
+    "compression": Case("melt", 0.56, (0.56, 0.04), (0.56, 0.22), ("LDL", "HDL"), length=0.6),
+    "inside-I": held("I", 0.25, (0.25, 0.03), "I"),
+    "inside-II": held("II", 0.38, (0.38, 0.14), "II"),
+    "inside-III": held("melt", 0.6, (0.25, 0.28), "III"),
+    "inside-LDL": held("melt", 0.5, (0.5, 0.05), "LDL"),
+    "inside-HDL": held("melt", 0.56, (0.56, 0.22), "HDL"),
+}
+
+
+def simulate(case: Case, steps: int, seed: int, log: Path) -> None:
+    start = starting_configuration(SYSTEM, case.start, seed)
+    temperatures, pressures = zip(case.first, case.last, strict=True)
+    state = {"temperature": case.prepared_at, "pressure": pressures[0]}
+    coupling = "per-axis" if case.start == "II" else "isotropic"
+    with build("lammps", SYSTEM, start, **state, seed=seed, coupling=coupling) as driver:
+        driver.run(PREPARATION_STEPS)
+        driver.hold(*case.first)
+        driver.run(PREPARATION_STEPS // 2)
+        steps = round(case.length * steps)
+        if case.last != case.first:
+            driver.ramp(temperatures, pressures, driver.step, driver.step + steps)
+        with insitu.attach(driver, every=EVERY, slow_every=20, log=log, quiet=True):
+            driver.run(steps)
+
+
+def main() -> None:
+    options, agreed = parse_options(__doc__, steps=100_000), True
+    table = Table("run", "samples", "at the end", "events", "as expected")
+    for name, case in CASES.items():
+        run = finished_run(options, name, partial(simulate, case, options.steps, options.seed))
+        final = run.populations().tail(20).mean()
+        found = [(event.from_phase, event.to_phase) for event in run.transitions]
+        expected = [case.phases] if len(case.phases) > 1 else []
+        is_right = found == expected and final.idxmax() == case.phases[-1]
+        agreed &= is_right
+        state, events = f"{final.max():.0%} {final.idxmax()}", "\n".join(map(str, run.transitions))
+        table.add_row(name, str(len(run.samples)), state, events, "yes" if is_right else "NO")
+    Console(width=150).print(table)
+    sys.exit(int(not agreed))
+
+
+if __name__ == "__main__":
+    main()
