@@ -13,7 +13,7 @@ from ase.spacegroup import Spacegroup
 from dynamics import simulation
 from foreign import HEXAGONAL_GROUPS, STRUCTURES, cell_of
 from lattices import LATTICES, Vectors, neighbour_distances, unit_cell, with_unit_spacing
-from materials import MATERIALS, Folders, Material
+from materials import MATERIALS, RELAXERS, Folders, Material
 from plan import generator
 
 from insitu import Frame
@@ -54,7 +54,7 @@ def write_decoys(folders: Folders, path: Path, seed: int) -> None:
 
 
 def _decoys(folders: Folders, rng: np.random.Generator) -> Iterator[Frame]:
-    materials = {material.name: material for material in MATERIALS}
+    materials = {material.name: material for material in MATERIALS + RELAXERS}
     lattices = np.array([_order(unit_cell(name)).mean(axis=0) for name in LATTICES])
     foreign = np.array(
         [

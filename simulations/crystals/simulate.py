@@ -4,6 +4,7 @@
 
 Each state becomes MATERIAL/STATE.gsd, whose type names are the labels, and MATERIAL/STATE.json.
 A state that fails a check keeps its frames, all "unlabelled". Finished states are skipped.
+With --sample it also rewrites the test frames that the repository keeps.
 """
 
 import json
@@ -20,6 +21,7 @@ from materials import MATERIALS, Folders, Material
 from melting import MeltingPoint, melting_point
 from nuclei import nucleus
 from plan import DATA, generator, states_of
+from states import SAMPLE, pack, simulated
 
 from insitu.errors import InputError, listing
 from insitu.trajectories.gsd_files import open_gsd, write_frame
@@ -36,6 +38,7 @@ def main(
         Path, typer.Option(envvar="LAMMPS_POTENTIALS", help="LAMMPS' folder of potential files.")
     ] = Path("/usr/share/lammps/potentials"),
     seed: int = 0,
+    sample: Annotated[bool, typer.Option(help="Rewrite the repository's test frames.")] = False,
 ) -> None:
     """Simulate the data of the "crystals" classifier. Finished states are skipped."""
     materials = {material.name: material for material in MATERIALS}
@@ -55,6 +58,11 @@ def main(
                     write_decoys(folders, out / name / "cells.gsd", seed)
             except InputError as error:
                 raise typer.BadParameter(str(error)) from error
+    if sample:
+        states = simulated(out, "test")
+        pack(
+            (state for state in states if state.kind != "crystal" or state.homologous == 1), SAMPLE
+        )
 
 
 def simulate(material: Material, folders: Folders, out: Path, seed: int) -> None:
