@@ -27,7 +27,7 @@ REFERENCE_SPACING, N_REFERENCES = 1.2, 3
 # A rare phase comes in bursts, as nuclei form and dissolve. These sizes tell a change from one.
 RARE = 0.1  # of all particles, as are the next
 BRIEF_BURST, LONG_BURST, LARGEST_BURST = 0.15, 0.05, 0.3
-BURST_GROWTH, BURST_LIMIT = 40, 25  # standard deviations, the first per unit of noise / level
+BURST_LIMIT = 40  # standard deviations, where the noise is as large as the level
 
 _TINY = 1e-12
 
@@ -41,7 +41,7 @@ class Departure(NamedTuple):
     def reach_of_bursts(self, sign: float, burst: float = BRIEF_BURST) -> float:
         """Return how far skewed noise may carry the population this way, away from 0 or 1."""
         room = max(self.level if sign > 0 else 1 - self.level, _TINY)
-        skewed = self.noise * min(BURST_GROWTH * self.noise / room, BURST_LIMIT)
+        skewed = BURST_LIMIT * self.noise * min(self.noise / room, 1)
         return min(max(skewed, burst * (1 - room / RARE)), LARGEST_BURST)
 
 

@@ -19,24 +19,26 @@ PREPARATION_STEPS = 5000
 
 
 class Case(NamedTuple):
-    """A start that is prepared at one temperature, then watched from `first` to `last` (T, P)."""
+    """A start, prepared at one temperature or not, then watched from `first` to `last` (T, P)."""
 
     start: str
-    prepared_at: float
+    prepared_at: float | None
     first: tuple[float, float]
     last: tuple[float, float]
     phases: tuple[str, ...]
     length: float = 1.0  # in units of --steps
 
 
-def held(start: str, prepared_at: float, state: tuple[float, float], *phases: str) -> Case:
-    return Case(start, prepared_at, state, state, phases)
+def held(start: str, prepared_at: float | None, state: tuple[float, float], *phases: str) -> Case:
+    return Case(start, prepared_at, state, state, phases, length=1.0 if prepared_at else 0.1)
 
 
 CASES = {
     "freezing": held("melt", 0.7, (0.43, 0.14), "HDL", "II"),
     "melting": Case("I", 0.3, (0.3, 0.03), (0.7, 0.03), ("I", "LDL"), length=0.4),
     "compression": Case("melt", 0.56, (0.56, 0.04), (0.56, 0.22), ("LDL", "HDL"), length=0.6),
+    "melting-at-once": held("I", None, (0.7, 0.03), "I", "LDL"),
+    "random-start": held("melt", None, (0.55, 0.03), "LDL"),
     "inside-I": held("I", 0.25, (0.25, 0.03), "I"),
     "inside-II": held("II", 0.38, (0.38, 0.14), "II"),
     "inside-III": held("melt", 0.6, (0.25, 0.28), "III"),
@@ -48,12 +50,13 @@ CASES = {
 def simulate(case: Case, steps: int, seed: int, log: Path) -> None:
     start = starting_configuration(SYSTEM, case.start, seed)
     temperatures, pressures = zip(case.first, case.last, strict=True)
-    state = {"temperature": case.prepared_at, "pressure": pressures[0]}
+    state = {"temperature": case.prepared_at or temperatures[0], "pressure": pressures[0]}
     coupling = "per-axis" if case.start == "II" else "isotropic"
     with build("lammps", SYSTEM, start, **state, seed=seed, coupling=coupling) as driver:
-        driver.run(PREPARATION_STEPS)
-        driver.hold(*case.first)
-        driver.run(PREPARATION_STEPS // 2)
+        if case.prepared_at:
+            driver.run(PREPARATION_STEPS)
+            driver.hold(*case.first)
+            driver.run(PREPARATION_STEPS // 2)
         steps = round(case.length * steps)
         if case.last != case.first:
             driver.ramp(temperatures, pressures, driver.step, driver.step + steps)
