@@ -223,8 +223,8 @@ def routes() -> list[Route]:
     planned.sort(
         key=lambda route: SYSTEMS.index((route.system.alcohol, route.system.fraction)) // 2
     )
-    planned[_FIRST_SET:_FIRST_SET] = [*_metastable_routes(), *_boundary_routes()]
-    planned += [*_other_preparations(), *_chosen_routes()]
+    unusual = [*_metastable_routes(), *_boundary_routes(), *_other_preparations()]
+    planned = [*planned[:_FIRST_SET], *unusual, *planned[_FIRST_SET:], *_chosen_routes()]
     growths = {route.state_name(1): route for route in _growth_routes()}
     ordered = []
     for route in planned:

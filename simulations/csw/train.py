@@ -20,7 +20,7 @@ from insitu.systems import HYDROXYL, WATER
 SHIPPED = {
     "descriptors": {"channels": False, "lengths": "absolute", "composition": True},
     "network": {"layers": (64, 32), "epochs": 12, "batch": 256},
-    "novelty": {"regions": 4},
+    "novelty": {"regions": 6, "false_rate": 1e-3, "margin": 1.5},
 }
 RECIPES = {
     "csw": SHIPPED,
