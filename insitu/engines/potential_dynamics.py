@@ -47,6 +47,7 @@ class Dynamics(ABC):
     """
 
     simulation: Any
+    is_root = True
     types: list[str]  # the element of each engine type
 
     def __init__(self, committee: Committee, atoms: Any, conditions: Conditions) -> None:

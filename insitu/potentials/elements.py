@@ -10,7 +10,7 @@ from insitu.errors import InputError, listing, require
 from insitu.frame import Frame
 
 TypeMap = Mapping[Any, str] | Sequence[str] | None
-"""The element of each engine type: by type number or name, or as a list for types 1, 2, ..."""
+"""The element of each engine type: by type number or name, or as a list in the types' order."""
 
 
 def atomic_number(symbol: str) -> int:
@@ -26,10 +26,16 @@ def type_symbols(
     """The element of each type that was found. A type named like an element needs no entry."""
     if isinstance(types, str):
         types = types.replace(",", " ").split()
-    given = dict(types) if isinstance(types, Mapping) else dict(enumerate(types or (), 1))
+    names = names or {}
+    if isinstance(types, Mapping):
+        given = dict(types)
+    elif types is None or set(types) == set(names.values()):
+        given = {}  # the names say which is which, whatever the list's order
+    else:
+        given = dict(enumerate(types, 0 if 0 in names or 0 in found else 1))
     symbols = []
     for kind in found:
-        name = (names or {}).get(kind, kind)
+        name = names.get(kind, kind)
         symbol = given.get(name, given.get(kind, name))
         if not isinstance(symbol, str) or symbol.isdigit():
             raise InputError(

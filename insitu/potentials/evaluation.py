@@ -21,6 +21,7 @@ from insitu.threads import over_chunks
 
 CHUNK = 96  # atoms per task
 _CHUNKS_PER_THREAD = 4  # held in memory at once
+_REUSED_BYTES = 30 << 20
 _FARTHEST = 1e9  # Å; float64 still resolves a bond there
 
 
@@ -83,6 +84,9 @@ class Evaluator:
         self.output_bias = np.array([network.biases[-1][:, 0] for network in networks])
         counts = np.diff(self.basis.radial_start) + FAMILY_SIZE * np.diff(self.basis.family_start)
         self.networks = _pack(networks, self.channels, counts)
+        # Once it has freed a block this large, glibc keeps smaller ones for reuse. Fresh pages for
+        # every step's lists would cost a quarter of the time.
+        np.empty(_REUSED_BYTES, np.uint8)
 
     def on_bonds(
         self,

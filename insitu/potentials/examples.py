@@ -4,7 +4,7 @@ import io
 import os
 import re
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,6 +20,7 @@ from insitu.potentials.units import ATOMIC, BOHR, HARTREE, METAL, Units, parse_u
 PathLike = str | os.PathLike[str]
 
 _CP2K_COMMENT = re.compile(r"\s*i\s*=\s*(\d+),(?:\s*time\s*=\s*(\S+),)?\s*E\s*=\s*(\S+)", re.I)
+_N2P2_START = re.compile(r"^[ \t]*begin\b", re.I | re.M)
 _FIRST_BYTES = 1 << 16
 _ENERGY_KEYS = ("energy", "ref_energy", "dft_energy", "totenergy")
 _FORCE_KEYS = ("forces", "force", "ref_forces", "dft_forces")
@@ -38,7 +39,7 @@ class Source(NamedTuple):
 
     examples: list[Example]
     reading: str
-    interval: float | None = None  # fs between frames, if the file says
+    timestep: float | None = None  # fs per step, if the file says
 
 
 def read_source(
@@ -79,8 +80,30 @@ def write_examples(path: Path, examples: Sequence[Example]) -> None:
     frames = [atoms_of(example.frame) for example in examples]
     for atoms, example in zip(frames, examples, strict=True):
         atoms.info["energy"], atoms.arrays["forces"] = example.energy, example.forces
+    write_structures(path, frames)
+
+
+def write_structures(path: Path, structures: Iterable[Any]) -> None:
+    """Write ASE atoms or Frames as extended XYZ."""
+    frames = [atoms_of(each) if isinstance(each, Frame) else each for each in structures]
     with replacing(path) as temporary:
         require("ase.io", extra="potentials").write(temporary, frames, format="extxyz")
+
+
+def holds_examples(path: Path) -> bool:
+    """Whether a path looks like data with energies and forces, rather than bare positions."""
+    if not path.is_file():
+        return path.is_dir()
+    if path.suffix.lower() not in ("", ".data", ".xyz", ".extxyz"):
+        return False
+    head = _head(path)
+    is_extxyz = re.match(r"\d+\s*\n(?=.*energy\s*=).*forces?:R:3", head, re.I)
+    return bool(is_extxyz or _N2P2_START.search(head) or _CP2K_COMMENT.match(head.partition("\n")[2]))
+
+
+def _head(path: Path) -> str:
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        return file.read(_FIRST_BYTES).lstrip()
 
 
 def _read(path: Path, units: Units | None, cell: ArrayLike | None, types: Any) -> Source:
@@ -96,9 +119,8 @@ def _read(path: Path, units: Units | None, cell: ArrayLike | None, types: Any) -
                 else "the folder has no type.raw (DeePMD), *-pos-*.xyz (CP2K) or input.data (n2p2)"
             )
         path = files[0]
-    with path.open(encoding="utf-8-sig") as file:
-        head = file.read(_FIRST_BYTES).lstrip()
-    if re.search(r"^\s*begin\b", head, re.I | re.M):
+    head = _head(path)
+    if _N2P2_START.search(head):
         if units is None:
             raise InputError(
                 "n2p2 data records no units: give them with units (--units), such as "
@@ -109,15 +131,16 @@ def _read(path: Path, units: Units | None, cell: ArrayLike | None, types: Any) -
         raise InputError("this is not CP2K output, n2p2 data or extended XYZ")
     if _CP2K_COMMENT.match(head.partition("\n")[2]):
         return _cp2k(path, units, cell)
-    examples = [_labelled(atoms, units or METAL) for atoms in _ase_frames(_text(path), "extxyz")]
+    frames = ase_frames(plain_text(path), "extxyz")
+    examples = [_labelled(atoms, i, units or METAL) for i, atoms in enumerate(frames)]
     return Source(examples, "extended XYZ, in that format's usual Å and eV")
 
 
-def _text(path: Path) -> str:
+def plain_text(path: Path) -> str:
     return path.read_text(encoding="utf-8-sig").strip() + "\n"
 
 
-def _ase_frames(text: str, format: str, **options: Any) -> list[Any]:
+def ase_frames(text: str, format: str, **options: Any) -> list[Any]:
     if format == "extxyz":  # ASE takes a blank line between frames for the end of the file
         text = re.sub(r"\n\s*\n(?=[ \t]*\d+[ \t]*\n)", "\n", text)
     return require("ase.io", extra="potentials").read(io.StringIO(text), ":", format, **options)
@@ -129,7 +152,7 @@ def _scaled(frame: Frame, energy: float, forces: NDArray, units: Units) -> Examp
     return Example(frame, float(energy) * units.energy, forces)
 
 
-def _labelled(atoms: Any, units: Units) -> Example:
+def _labelled(atoms: Any, step: int, units: Units) -> Example:
     fields = {**atoms.info, **atoms.arrays, **(atoms.calc.results if atoms.calc else {})}
     fields = {key.lower(): value for key, value in fields.items()}
     found = []
@@ -138,25 +161,25 @@ def _labelled(atoms: Any, units: Units) -> Example:
         if len(present) != 1:
             raise InputError(f"each frame needs one of {listing(keys)}; one has {listing(fields)}")
         found.append(fields[present[0]])
-    return _scaled(frame_of(atoms), found[0], found[1], units)
+    return _scaled(frame_of(atoms, step), found[0], found[1], units)
 
 
 def _n2p2(path: Path, units: Units) -> Iterator[Example]:
     as_written = require("ase.io.runner.runneratoms", extra="potentials").Units.ASE
-    text = re.sub(r"^[ \t]*(comment|c |#).*", "", _text(path), flags=re.I | re.M)
+    text = re.sub(r"^[ \t]*(comment|c |#).*", "", plain_text(path), flags=re.I | re.M)
     text = re.sub(r"^\s*([a-z]+)", lambda word: word[1].lower(), text, flags=re.I | re.M)
     text = re.sub(r"^begin.*", "begin", text, flags=re.M)  # n2p2 may add set=train
     marks = [len(re.findall(rf"^{mark}\b", text, re.M)) for mark in ("begin", "energy", "end")]
     if len(set(marks)) > 1:
         raise InputError("it has {} begin, {} energy and {} end lines: is it cut?".format(*marks))
-    for atoms in _ase_frames(text, "runnerdata", input_units=as_written):
-        yield _labelled(atoms, units)
+    for index, atoms in enumerate(ase_frames(text, "runnerdata", input_units=as_written)):
+        yield _labelled(atoms, index, units)
 
 
 def _deepmd(system: Path, units: Units, types: Any) -> Iterator[Example]:
-    numbers = np.array(_text(system / "type.raw").split(), int)
+    numbers = np.array(plain_text(system / "type.raw").split(), int)
     if (system / "type_map.raw").exists():
-        types = _text(system / "type_map.raw")
+        types = plain_text(system / "type_map.raw")
     for part in sorted(system.glob("set.*")) or [system]:
         if (part / "real_atom_types.npy").exists():
             raise InputError("DeePMD's mixed-type format is not supported")
@@ -202,16 +225,17 @@ def _cp2k(path: Path, units: Units | None, cell: ArrayLike | None) -> Source:
     if len(examples) < len(positions):
         missing = len(positions) - len(examples)
         warnings.warn(f"{path}: {missing} frames have no forces and are left out", stacklevel=2)
-    gaps = np.diff(times)
-    interval = float(gaps[0]) if len(gaps) and gaps[0] > 0 and np.allclose(gaps, gaps[0]) else None
-    return Source(examples, "CP2K output, in its default Å, hartree and hartree/bohr", interval)
+    steps = examples[-1].frame.step - examples[0].frame.step if examples else 0
+    timestep = (times[-1] - times[0]) / steps if steps else 0.0
+    reading = "CP2K output, in its default Å, hartree and hartree/bohr"
+    return Source(examples, reading, timestep or None)
 
 
 def _cp2k_frames(path: Path) -> dict[int, tuple[Any, float, float]]:
     """Atoms, time and energy by step. After a restart, the later frame of a step counts."""
-    text = _text(path)
+    text = plain_text(path)
     comments = [match for line in text.splitlines() if (match := _CP2K_COMMENT.match(line))]
-    frames = _ase_frames(text, "extxyz", properties_parser=lambda _: {})
+    frames = ase_frames(text, "extxyz", properties_parser=lambda _: {})
     return {
         int(comment[1]): (atoms, float(comment[2] or 0), float(comment[3]))
         for comment, atoms in zip(comments, frames, strict=True)
@@ -220,7 +244,7 @@ def _cp2k_frames(path: Path) -> dict[int, tuple[Any, float, float]]:
 
 def _cp2k_cells(path: Path, cell: ArrayLike | None) -> NDArray | dict[int, NDArray]:
     if path.exists():
-        rows = np.loadtxt(io.StringIO(_text(path)), ndmin=2)
+        rows = np.loadtxt(io.StringIO(plain_text(path)), ndmin=2)
         return {int(row[0]): row[2:11].reshape(3, 3) for row in rows}
     if cell is None:
         raise InputError(f"there is no {path.name}: give the cell in Å with cell (--cell)")

@@ -1,10 +1,18 @@
 """Reading and writing without losing anything."""
 
-from collections.abc import Iterator
+import hashlib
+import json
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from insitu.errors import InputError
+from insitu.storage import read_versioned_json
+
+_RECORD_FORMAT = 1
 
 
 @contextmanager
@@ -19,12 +27,43 @@ def replacing(path: Path) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
-def new_folder(path: Path) -> Path:
-    """Make a folder, unless that would mix new files with old ones."""
-    if path.exists() and (not path.is_dir() or any(path.iterdir())):
-        raise InputError(f"{path} exists and is not an empty folder: choose another, or remove it")
-    path.mkdir(parents=True, exist_ok=True)
-    return path
+def require_unused(folder: Path) -> None:
+    """Refuse a folder in which new files would mix with old ones."""
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} exists and is not an empty folder: choose another, or remove it")
+
+
+def new_folder(folder: Path) -> Path:
+    require_unused(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def open_record(path: Path, task: dict[str, Any], **fresh: Any) -> dict[str, Any]:
+    """The record of a long task that was begun before, or else a new one in a new folder."""
+    if not path.exists():
+        new_folder(path.parent)
+        save_record(path, {"format": _RECORD_FORMAT, **task, **fresh})
+    record = read_versioned_json(path, _RECORD_FORMAT)
+    if differing := [key for key in task if record.get(key) != task[key]]:
+        raise InputError(
+            f"{path.parent} was begun with other {' and '.join(differing)}: repeat the command "
+            "that began it, or choose another folder"
+        )
+    return record
+
+
+def save_record(path: Path, record: dict[str, Any]) -> None:
+    with replacing(path) as temporary:
+        temporary.write_text(json.dumps(record, indent=1) + "\n")
+
+
+def fingerprint(parts: Iterable[Any]) -> str:
+    """A hash of some arrays."""
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(np.asarray(part).tobytes())
+    return digest.hexdigest()
 
 
 def worded_lines(path: Path) -> Iterator[tuple[int, list[str]]]:

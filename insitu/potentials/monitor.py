@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 from numpy.typing import NDArray
 
-from insitu.errors import InputError, listing
+from insitu.errors import FrameError, InputError, listing
 from insitu.frame import Frame
 from insitu.monitor import Alarm, Reading
 from insitu.potentials.committee import Committee, spread
@@ -99,19 +99,28 @@ class ErrorMonitor:
     def measure(self, frame: Frame, ranks: Ranks = ALONE) -> Reading:
         """Estimate the error of one frame."""
         whole = whole_frame(frame, self.types, ranks)
-        errors = force_errors(self.committee, whole, ranks)
+        try:
+            errors = force_errors(self.committee, whole, ranks)
+        except FrameError as error:
+            values = dict.fromkeys(self.columns, np.nan)
+            return Reading(values, self._alarm(whole, np.inf, str(error), []))
         largest = float(errors.max(initial=0))
         values = dict(zip(self.columns, (rms(errors), largest), strict=True))
-        is_news = self.stop or self.alarms < _FREE_ALARMS or largest > _RECORD * self._worst
-        if largest <= self.threshold or not is_news:
+        if largest <= self.threshold:
             return Reading(values)
-        self.alarms += 1
-        self._worst = max(self._worst, largest)
-        self.alarming = [*self.alarming[1 - _FREE_ALARMS :], whole]
         rows = np.argsort(-errors)[: np.count_nonzero(errors > self.threshold)]
         atoms = listing(f"{whole.ids[row]} ({whole.types[row]})" for row in rows)
-        message = (
-            f"the potential has left its training data: the {self._quantity.replace('_', ' ')} is "
-            f"up to {largest:.3g} eV/Å, above {self.threshold:.3g}, on atoms {atoms}"
+        cause = (
+            f"the {self._quantity.replace('_', ' ')} is up to {largest:.3g} eV/Å, above "
+            f"{self.threshold:.3g}, on atoms {atoms}"
         )
-        return Reading(values, Alarm(message, whole.ids[rows].tolist(), self.stop))
+        return Reading(values, self._alarm(whole, largest, cause, whole.ids[rows].tolist()))
+
+    def _alarm(self, whole: Frame, largest: float, cause: str, ids: list[int]) -> Alarm | None:
+        if not (self.stop or self.alarms < _FREE_ALARMS or largest > _RECORD * self._worst):
+            return None
+        self.alarms += 1
+        self._worst = max(self._worst, largest)
+        if ids:
+            self.alarming = [*self.alarming[1 - _FREE_ALARMS :], whole]
+        return Alarm(f"the potential has left its training data: {cause}", ids, self.stop)

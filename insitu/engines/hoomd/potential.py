@@ -34,7 +34,7 @@ class CommitteeForce(hoomd.md.force.Custom):
         if self._simulation.device.communicator.num_ranks > 1:
             raise InputError("in HOOMD-blue a committee runs on one rank: use threads, or LAMMPS")
         names = self._simulation.state.particle_types
-        symbols = type_symbols(range(1, len(names) + 1), self._types, dict(enumerate(names, 1)))
+        symbols = type_symbols(range(len(names)), self._types, dict(enumerate(names)))
         self._element_of_type = element_indices(symbols, self._known)
         super()._attach_hook()
 

@@ -12,7 +12,8 @@ from insitu.potentials.elements import TypeMap, element_indices, type_symbols
 from insitu.potentials.evaluation import CHUNK
 from insitu.potentials.kernels.fused import MEAN
 from insitu.potentials.units import KCAL_PER_MOL
-from insitu.threads import over_chunks, thread_count
+from insitu.structure.workspace import Workspace
+from insitu.threads import over_chunks
 
 _ENERGY_UNITS = {"metal": 1.0, "real": KCAL_PER_MOL}  # both have lengths in Å
 
@@ -42,20 +43,17 @@ def use_committee(
     if threads is None and lmp.extract_setting("world_size") > 1:
         threads = 1
     mliap.activate_mliappy(lmp)
-    mliap.load_unified(_Unified(committee, _ENERGY_UNITS[units], thread_count(threads)))
+    mliap.load_unified(_Unified(committee, _ENERGY_UNITS[units], threads))
     lmp.command("pair_style mliap unified EXISTS 0")
     lmp.command(f"pair_coeff * * {' '.join(symbols)}")
 
 
 class _Unified(MLIAPUnified):
-    def __init__(self, committee: Committee, energy_unit: float, threads: int) -> None:
+    def __init__(self, committee: Committee, energy_unit: float, threads: int | None) -> None:
         # ML-IAP doubles rcutfac.
         super().__init__(None, list(committee.elements), 1, 1, committee.cutoff / 2)
-        self._evaluator, self._energy_unit, self._threads = (
-            committee.evaluator,
-            energy_unit,
-            threads,
-        )
+        self._evaluator, self._energy_unit = committee.evaluator, energy_unit
+        self._workspace = Workspace(threads)
 
     def compute_descriptors(self, data: Any) -> None:
         """Everything happens in `compute_forces`."""
@@ -73,16 +71,17 @@ class _Unified(MLIAPUnified):
         vectors = data.rij if bonds else np.empty((0, 3))
         bond_start = np.zeros(atoms + 1, np.int64)
         np.cumsum(data.numneighs[:atoms], out=bond_start[1:])
-        gradients = np.empty((1, bonds, 3))
+        gradients = self._workspace.array("gradients", (1, bonds, 3), np.float64)
 
         def work(first: int, stop: int) -> Any:
             own = centres[first:stop], bond_start[first : stop + 1]
             return self._evaluator.on_bonds(MEAN, *own, kinds, vectors, gradients)
 
-        results = np.concatenate(over_chunks(work, atoms, self._threads, CHUNK))
+        results = np.concatenate(over_chunks(work, atoms, self._workspace.threads, CHUNK))
         if data.eflag:
             energies = self._evaluator.energies(centres, results).mean(axis=1) / self._energy_unit
             data.eatoms, data.energy = energies, energies.sum()
         if bonds:
-            gradients *= 1 / self._energy_unit
+            if self._energy_unit != 1:
+                gradients *= 1 / self._energy_unit
             data.update_pair_forces(gradients[0])

@@ -60,7 +60,7 @@ class EngineDynamics(Dynamics):
         if given.ensemble != "nve":
             bath = f"{given.temperature} {given.temperature} {THERMOSTAT_TIME / _FS_PER_PS}"
             lmp.command(f"fix bath all temp/csvr {bath} {given.seed}")
-        self._is_set_up = False
+        self._is_set_up, self.is_root = False, lmp.extract_setting("world_rank") == 0
 
     @property
     def step(self) -> int:

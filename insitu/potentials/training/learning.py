@@ -4,8 +4,6 @@ Each round fits the chosen frames, starting from the last round's weights, and t
 frames on which the members disagree most. A longer fit ends it.
 """
 
-import hashlib
-import json
 import os
 import warnings
 from collections.abc import Callable, Sequence
@@ -20,7 +18,7 @@ from insitu.errors import InputError
 from insitu.potentials.committee import FILE_NAME, Committee
 from insitu.potentials.elements import atomic_number
 from insitu.potentials.examples import Example, read_source, write_examples
-from insitu.potentials.files import new_folder, replacing
+from insitu.potentials.files import fingerprint, open_record, save_record
 from insitu.potentials.scores import ForceComparison, Progress, compare_forces, quiet, rms
 from insitu.potentials.symmetry import MOST_ELEMENTS
 from insitu.potentials.training.fit import Members
@@ -98,7 +96,13 @@ def train(
     limit = len(pool) if plan.selection == "all" else min(plan.max_frames, len(pool))
     describer.check_memory(pool, limit)
     folder = Path(out).expanduser()
-    record = _open_record(folder, plan, [*pool, *held_out])
+    data = (
+        part
+        for frame, energy, forces in (*pool, *held_out)
+        for part in (frame.positions, frame.box, frame.types.astype("U3"), energy, forces)
+    )
+    task = {"settings": plan.model_dump(), "data": fingerprint(data)}
+    record = open_record(folder / RECORD, task, rounds=[], chosen=[], ending="", failures=[])
     rounds = [Round(**past) for past in record["rounds"]]
     for past in rounds:
         on_round(past)
@@ -143,7 +147,7 @@ def train(
             write_examples(folder / TRAINED_ON, [pool[index] for index in chosen])
             write_examples(folder / HELD_OUT, held_out)
             committee.save(folder / FILE_NAME)
-        _save_record(folder, record)
+        save_record(folder / RECORD, record)
         on_round(rounds[-1])
     assert committee is not None
     return Training(committee, rounds, record["ending"], record["failures"])
@@ -173,14 +177,14 @@ def _covering(examples: Sequence[Example]) -> list[int]:
 
 def _split(examples: Sequence[Example]) -> tuple[list[Example], list[Example]]:
     """Hold out a few stretches. Single frames of a trajectory would resemble their neighbours."""
-    count = len(examples)
-    if count < FEWEST_FRAMES:
-        raise InputError(f"training needs at least {FEWEST_FRAMES} frames, not {count}")
-    wanted = min(max(count // _HELD_OUT_SHARE, 1), _MOST_HELD_OUT)
+    if len(examples) < FEWEST_FRAMES:
+        raise InputError(f"training needs at least {FEWEST_FRAMES} frames, not {len(examples)}")
+    spare = np.setdiff1d(np.arange(len(examples)), _covering(examples))
+    count = len(spare)
+    wanted = min(max(len(examples) // _HELD_OUT_SHARE, 1), _MOST_HELD_OUT, count)
     stretches = min(_HELD_OUT_STRETCHES, wanted)
-    ends = np.arange(1, stretches + 1) * count // stretches
-    held = {int(ends[i % stretches]) - 1 - i // stretches for i in range(wanted)}
-    held -= set(_covering(examples))
+    ends = np.arange(1, stretches + 1) * count // max(stretches, 1)
+    held = {int(spare[ends[i % stretches] - 1 - i // stretches]) for i in range(wanted)}
     pool = [example for index, example in enumerate(examples) if index not in held]
     return pool, [examples[index] for index in sorted(held)]
 
@@ -227,31 +231,3 @@ def _ending(rounds: Sequence[Round], available: int, limit: int, tolerance: floa
     if tolerance and earlier and min(recent) > (1 - tolerance) * min(earlier):
         return f"converged: {_PATIENCE} rounds lowered the error by less than {tolerance:.0%}"
     return ""
-
-
-def _open_record(folder: Path, plan: TrainingSettings, data: Sequence[Example]) -> dict[str, Any]:
-    digest = hashlib.sha256()
-    for frame, energy, forces in data:
-        for part in (frame.positions, frame.box, frame.types.astype("U3"), energy, forces):
-            digest.update(np.asarray(part).tobytes())
-    task = {"settings": plan.model_dump(), "data": digest.hexdigest()}
-    if not (folder / RECORD).exists():
-        record = task | {"rounds": [], "chosen": [], "ending": "", "failures": []}
-        _save_record(new_folder(folder), record)
-        return record
-    try:
-        record = json.loads((folder / RECORD).read_text(encoding="utf-8-sig"))
-        differing = [key for key in task if record[key] != task[key]]
-    except (ValueError, LookupError, TypeError):
-        raise InputError(f"{folder / RECORD} is damaged: train into another folder") from None
-    if differing:
-        raise InputError(
-            f"{folder} holds a training with other {' and '.join(differing)}: repeat the command "
-            "that began it, or train into another folder"
-        )
-    return record
-
-
-def _save_record(folder: Path, record: dict[str, Any]) -> None:
-    with replacing(folder / RECORD) as temporary:
-        temporary.write_text(json.dumps(record, indent=1) + "\n")

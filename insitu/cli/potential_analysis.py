@@ -1,0 +1,149 @@
+"""`insitu potential validate` and `interface`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from insitu.cli import potential_options as options
+from insitu.cli.common import JsonFlag, messages, print_json, progress_bar, results
+from insitu.errors import InputError
+
+_MOST_FORCE_FRAMES = 500
+_VDOS_INTERVAL = 2.0  # fs
+
+
+def validate(
+    model: options.Model,
+    reference: Annotated[Path, typer.Argument(help="A trajectory, or frames with forces, or both.")],
+    out: Annotated[Path, typer.Option(help="The report.")] = Path("validation.html"),
+    run: Annotated[Path | None, typer.Option(help="The committee's run or trajectory.")] = None,
+    temperature: Annotated[
+        float | None, typer.Option(help="Instead of --run: make one, at so many K.")
+    ] = None,
+    time: options.Time = 50.0,
+    engine: options.Engine = "lammps",
+    forces: Annotated[
+        Path | None, typer.Option(help="Frames with forces, if the reference has none.")
+    ] = None,
+    interval: Annotated[
+        float | None, typer.Option(help="fs between frames, in files that do not say.")
+    ] = None,
+    model_units: options.ModelUnits = None,
+    units: options.Units = None,
+    cell: options.Cell = None,
+    types: options.Types = None,
+    json: JsonFlag = False,
+) -> None:
+    """Score a committee's forces, RDF and VDOS against a reference, in an HTML report.
+
+    Example: insitu potential validate water aimd/ --temperature 300
+    """
+    from insitu.potentials import compare_forces
+    from insitu.potentials.elements import atoms_of
+    from insitu.potentials.structures import read_frames
+    from insitu.potentials.validation import Validation, summarise_source
+    from insitu.report.potential import write_validation_report
+
+    if run and temperature is not None:
+        raise InputError("give --run for a run that exists, or --temperature to make one")
+    if out.suffix.lower() != ".html":
+        raise InputError(f"the report's name must end in .html, unlike {out}")
+    committee = options.load_committee(model, model_units)
+    source = read_frames(reference, units=None if forces else units, cell=cell, types=types)
+    examples = source.examples
+    if forces:
+        examples = options.load_examples([forces], units=units, cell=cell, types=types)
+    if not (examples or run or temperature is not None):
+        raise InputError(f"{reference} has no forces: give --forces, --run or --temperature")
+    found = Validation(committee)
+    with progress_bar() as progress:
+        if examples:
+            spaced = examples[:: -(-len(examples) // _MOST_FORCE_FRAMES)]
+            found = found._replace(forces=compare_forces(committee, spaced, progress))
+        if run or temperature is not None:
+            wanted = summarise_source(source, interval, None, types, progress)
+            if run is None:
+                from insitu.engines.potential_run import run_committee
+
+                run = out.with_name(f"{out.stem}-run")
+                settings = {"temperature": temperature, "time": time, "interval": _VDOS_INTERVAL}
+                start = atoms_of(source.frames[-1], types)
+                outcome = run_committee(
+                    committee, start, run, progress=progress, engine=engine.lower(), **settings
+                )
+                if outcome.stopped:
+                    messages.print(f"insitu: alarms stopped the run at {outcome.time:g} ps")
+            own = summarise_source(read_frames(run), interval, wanted.reach, types, progress)
+            found = found._replace(reference=wanted, run=own)
+    write_validation_report(out, found)
+    if json:
+        print_json({"report": out, "scores": found.scores(), "notes": found.notes()} | found.errors())
+        return
+    for kind, scores in found.scores().items():
+        parts = ", ".join(f"{name} {score:.1f}" for name, score in scores.items() if name != "mean")
+        results.print(f"{kind.upper() if kind != 'force' else 'Force'} score {scores['mean']:.1f} ({parts})")
+    for name, value in found.errors().items():
+        unit = "meV/atom" if name == "energy_error" else "meV/Å"
+        results.print(f"{name.replace('_', ' ').capitalize()} {1e3 * value:.3g} {unit}")
+    results.print("\n".join([*found.notes(), f"The report is {out}."]))
+
+
+def interface(
+    trajectory: Annotated[Path, typer.Argument(help="A run's folder, or a trajectory in Å.")],
+    out: Annotated[Path, typer.Option(help="A new folder for the results.")] = Path("interface"),
+    model: Annotated[Path | None, typer.Option(help="A committee, for the force error.")] = None,
+    geometry: Annotated[str, typer.Option(help="slab or tube.")] = "slab",
+    axis: Annotated[str, typer.Option(help="The slab's normal or the tube's axis; -z for below.")] = "z",
+    surface: Annotated[str | None, typer.Option(help="The element that marks the surface.")] = None,
+    bin_width: Annotated[float, typer.Option(help="In Å.")] = 0.1,
+    timestep: Annotated[float | None, typer.Option(help="fs per step, for diffusion.")] = None,
+    lag: Annotated[float, typer.Option(help="fs over which diffusion is measured.")] = 2000.0,
+    repeats: Annotated[
+        tuple[int, int], typer.Option(help="Surface unit cells to fold the map over.")
+    ] = (1, 1),
+    stride: Annotated[int, typer.Option(help="Use every so many frames.", min=1)] = 1,
+    model_units: options.ModelUnits = None,
+    units: options.Units = None,
+    cell: options.Cell = None,
+    types: options.Types = None,
+    json: JsonFlag = False,
+) -> None:
+    """Profile water across a slab or in a tube: density, bonds, orientation, diffusion, error.
+
+    Example: insitu potential interface run/ --model rutile --repeats 4 2
+    """
+    from insitu.potentials.files import require_unused
+    from insitu.potentials.interface import Interface
+    from insitu.potentials.structures import read_frames
+    from insitu.report.potential_interface import write_interface_report
+
+    require_unused(out)
+    source = read_frames(trajectory, units=units, cell=cell, types=types)
+    analysis = Interface(
+        options.load_committee(model, model_units) if model else None,
+        types=types,
+        geometry=geometry.lower(),
+        axis=axis.lower(),
+        surface=surface,
+        bin_width=bin_width,
+        timestep=timestep or source.timestep,
+        lag=lag,
+        repeats=repeats,
+    )
+    frames = source.frames[::stride]
+    with progress_bar() as progress:
+        total = len(frames)
+        for done, frame in enumerate(frames):
+            progress("analysing frames", done, total)
+            analysis.measure(frame)
+    profiles = analysis.profiles()
+    profiles.save(out)
+    write_interface_report(out / "interface.html", profiles)
+    if json:
+        tables = {name: getattr(profiles, name).to_dict("list") for name in ("profile", "diffusion")}
+        print_json({"frames": profiles.frames, "contact_layer": profiles.contact_layer} | tables)
+        return
+    low, high = profiles.contact_layer
+    results.print(f"{profiles.frames} frames. The contact layer lies from {low:.2f} to {high:.2f} Å.")
+    results.print(f"The tables are in {out}, and the plots in {out / 'interface.html'}.")

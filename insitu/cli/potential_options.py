@@ -1,0 +1,69 @@
+"""What the `insitu potential` commands share."""
+
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from insitu.cli.common import messages
+
+
+def _option(text: str) -> Any:
+    return typer.Option(help=text, show_default=False)
+
+
+Model = Annotated[
+    Path, typer.Argument(help="A training folder, a committee.npz, or a folder of n2p2 members.")
+]
+Data = Annotated[
+    list[Path], typer.Argument(help="CP2K output, n2p2 input.data, extended XYZ or DeePMD folders.")
+]
+Structure = Annotated[
+    Path, typer.Argument(help="Any file that ASE or insitu reads. Its last frame is the start.")
+]
+ModelUnits = Annotated[str | None, _option("The units of n2p2 members. Default: bohr,hartree.")]
+Units = Annotated[str | None, _option("The data's units, such as bohr,hartree or angstrom,eV.")]
+Cell = Annotated[str | None, _option("3 lengths or 9 components in Å, if the files have no cell.")]
+Types = Annotated[str | None, _option("The elements of numbered types, in order, such as O,H.")]
+Engine = Annotated[str, typer.Option(help="lammps or hoomd.")]
+Ensemble = Annotated[str | None, _option("nve, nvt or npt. Default: nvt, or npt with --pressure.")]
+Temperature = Annotated[float, typer.Option(help="In K.")]
+Pressure = Annotated[float | None, _option("In bar.")]
+Time = Annotated[float, typer.Option(help="The length of the run in ps.")]
+Timestep = Annotated[float | None, _option("In fs. Default: 0.5 with hydrogen, or else 1.")]
+Threshold = Annotated[
+    float | None, _option("One atom's error in eV/Å that raises an alarm. Default: from the model.")
+]
+Seed = Annotated[int, typer.Option(help="Of the random numbers.")]
+
+
+def show_warnings_plainly() -> None:
+    """Print a warning as one line, without its place in the source."""
+    warnings.showwarning = lambda message, *_, **__: messages.print(f"insitu: {message}")
+
+
+def load_committee(model: Path, units: str | None) -> Any:
+    from insitu.potentials import Committee
+
+    show_warnings_plainly()
+    return Committee.load(model, units)
+
+
+def load_examples(paths: Sequence[Path], **options: Any) -> list[Any]:
+    """Read reference data, and say in which units."""
+    from insitu.potentials import read_source
+
+    show_warnings_plainly()
+    examples = []
+    for path in paths:
+        source = read_source(path, **options)
+        messages.print(source.reading)
+        examples += source.examples
+    return examples
+
+
+def ensemble_of(ensemble: str | None, pressure: float | None) -> dict[str, Any]:
+    usual = "nvt" if pressure is None else "npt"
+    return {"ensemble": (ensemble or usual).lower(), "pressure": pressure}

@@ -1,0 +1,94 @@
+"""Reports on a committee: how it learned, and how it compares with its reference."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from insitu.errors import listing
+from insitu.potentials import Committee
+from insitu.potentials.scores import ForceComparison, rms
+from insitu.potentials.training.learning import Round
+from insitu.potentials.validation import Validation
+from insitu.report.potential_page import figure, line, write_page
+
+_MOST_POINTS = 2000
+_RELIABILITY_GROUPS = 10
+_SCORE_NAMES = {"force": "Force score", "rdf": "RDF score", "vdos": "VDOS score"}
+_DASHED = {"dash": "dash", "color": "gray"}
+
+
+def write_training_report(
+    path: Path, committee: Committee, rounds: Sequence[Round], notes: Sequence[str]
+) -> None:
+    """The learning curve."""
+    last = rounds[-1]
+    facts = {
+        "Force score": f"{last.force_score:.1f}",
+        "Force error": f"{1e3 * last.force_error:.1f} meV/Å",
+        "Energy error": f"{1e3 * last.energy_error:.2f} meV/atom",
+        "Frames": str(last.frames),
+        "Members": str(committee.members),
+    }
+
+    def curves(field: str) -> list[dict[str, Any]]:
+        name, frames = field.replace("_", " "), [past.frames for past in rounds]
+        values = [1e3 * getattr(past, field) for past in rounds]
+        return [
+            line(name, frames[:-1], values[:-1], mode="lines+markers"),
+            line(f"{name}, last fit", frames[-1:], values[-1:], mode="markers", marker_size=11),
+        ]
+
+    forces = [*curves("force_error"), *curves("disagreement")]
+    figures = [
+        figure("Forces on held-out frames", "training frames", "meV/Å", forces),
+        figure("Energies on held-out frames", "training frames", "meV/atom", curves("energy_error")),
+    ]
+    write_page(path, f"Training for {listing(committee.elements)}", facts, notes, figures)
+
+
+def write_validation_report(path: Path, found: Validation) -> None:
+    """The scores, and the curves behind them."""
+    scores, errors = found.scores(), found.errors()
+    facts = {_SCORE_NAMES[kind]: f"{own['mean']:.1f}" for kind, own in scores.items()}
+    for name, value in errors.items():
+        unit = "meV/atom" if name == "energy_error" else "meV/Å"
+        facts[name.replace("_", " ").capitalize()] = f"{1e3 * value:.3g} {unit}"
+    figures = []
+    axes = {"rdf": ("r (Å)", "g(r)"), "vdos": ("wavenumber (1/cm)", "density of states")}
+    for kind in (kind for kind in axes if kind in scores):
+        reference, run = getattr(found.reference, kind), getattr(found.run, kind)
+        for name, values in reference.y.items():
+            traces = [
+                line("committee", run.x, run.y[name]),
+                line("reference", reference.x, values, line=_DASHED),
+            ]
+            title = f"{kind.upper()} of {name}: {scores[kind][name]:.1f}"
+            figures.append(figure(title, *axes[kind], traces))
+    if found.forces:
+        figures += _force_figures(found.forces, found.committee)
+    title = f"Validation for {listing(found.committee.elements)}"
+    write_page(path, title, facts, found.notes(), figures)
+
+
+def _force_figures(forces: ForceComparison, committee: Committee) -> Iterator[Any]:
+    misses, traces = forces.predicted - forces.reference, []
+    for symbol, score in forces.scores.items():
+        own = forces.symbols == symbol
+        stride = -(-3 * own.sum() // _MOST_POINTS)
+        x, y = (values[own].ravel()[::stride] for values in (forces.reference, forces.predicted))
+        traces.append(line(f"{symbol}: {score:.1f}", x, y, mode="markers", marker_size=3))
+    yield figure("Force components", "reference (eV/Å)", "committee (eV/Å)", traces)
+
+    if committee.members > 1:
+        factor = committee.calibration.factor if committee.calibration else 1.0
+        groups = np.array_split(np.argsort(forces.disagreement), min(_RELIABILITY_GROUPS, len(misses)))
+        estimated = [1e3 * factor * rms(forces.disagreement[rows]) for rows in groups]
+        true = [1e3 * rms(misses[rows]) for rows in groups]
+        traces = [
+            line("a tenth of the atoms", estimated, true, mode="lines+markers"),
+            line("equal", estimated, estimated, line=_DASHED),
+        ]
+        name = "estimated error" if committee.calibration else "disagreement"
+        yield figure(f"True error against {name}", f"{name} (meV/Å)", "true error (meV/Å)", traces)

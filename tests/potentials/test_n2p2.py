@@ -1,0 +1,114 @@
+import shutil
+
+import numpy as np
+import pytest
+
+from benchmarks.potential_speed import with_hdnnp
+from insitu import InputError
+from insitu.engines.lammps.potential_dynamics import gathered
+from insitu.potentials import Committee, compare_forces
+from insitu.potentials.elements import frame_of
+from insitu.potentials.n2p2 import UnitsWarning
+from insitu.trajectories.cells import centred
+from tests.potentials.support import random_atoms, random_committee, unusual_functions
+
+TWO = ("H", "O")
+ATOMIC = "bohr,hartree"
+
+
+def assert_matches_hdnnp(folder, frame, members=(0,)):
+    committee, frame = Committee.load(folder, ATOMIC), centred(frame)
+    prediction = committee.evaluate(frame, disagreement=True)
+    for member in members:
+        lmp = with_hdnnp(frame, sorted(folder.iterdir())[member], committee.cutoff)
+        assert prediction.member_forces[member] == pytest.approx(gathered(lmp, "f"), abs=1e-3)
+        miss = prediction.member_energies[member] - lmp.get_thermo("pe")
+        assert abs(miss) < 1e-4 * len(frame)
+        lmp.close()
+
+
+@pytest.mark.parametrize(
+    ("name", "guest"),
+    [
+        ("committees/f-h2o", "F"),
+        ("committees/cnt-h2o", "C"),
+        ("committees/tio2-h2o", "Ti"),
+        ("water-revpbe0/committee", "O"),
+    ],
+)
+def test_published_committees_match_pair_hdnnp(shared, water, name, guest):
+    frame = water[0].frame.select(np.arange(192))
+    frame.types = frame.types.astype("U2")
+    frame.types[np.flatnonzero(frame.types == "O")[: 1 if guest == "F" else 6]] = guest
+    assert_matches_hdnnp(shared / "data" / name, frame, members=(0, 7))
+
+
+def test_the_published_score_and_the_notice_of_units(shared, water):
+    with pytest.warns(UnitsWarning, match="bohr and hartree"):
+        committee = Committee.load(shared / "data/committees/f-h2o")
+    assert compare_forces(committee, water).score == pytest.approx(94.7, abs=0.05)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"functions": unusual_functions(TWO), "shape": "cosine"},
+        {"functions": unusual_functions(TWO), "shape": "normalised tanh"},
+    ],
+)
+def test_export_is_read_by_n2p2_and_by_us(tmp_path, options):
+    committee, frame = random_committee(("O", "H"), **options), frame_of(random_atoms(TWO))
+    for units in (ATOMIC, "eV,angstrom"):
+        committee.export_n2p2(tmp_path / units, units)
+        again = Committee.load(tmp_path / units, units).evaluate(frame)
+        assert again.forces == pytest.approx(committee.evaluate(frame).forces, abs=1e-5)
+    assert_matches_hdnnp(tmp_path / ATOMIC, frame, members=(2,))
+    with pytest.raises(InputError, match="not an empty folder"):
+        committee.export_n2p2(tmp_path / ATOMIC)
+
+
+@pytest.fixture
+def exported(tmp_path):
+    random_committee(TWO).export_n2p2(tmp_path)
+    return tmp_path
+
+
+def edit(path, old, new):
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new))
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("center_symmetry_functions\n", ""),
+        ("scale_symmetry_functions\n", ""),
+        ("scale_symmetry_functions\ncenter_symmetry_functions\n", "scale_symmetry_functions_sigma\n"),
+        ("scale_min_short 0.0", "scale_min_short -1.0"),
+        ("cutoff_type", "normalize_nodes\natom_energy O -3.5\ncutoff_type"),
+        ("cutoff_type", "mean_energy -2.0\nconv_energy 3.0\nconv_length 1.7\ncutoff_type"),
+    ],
+)
+def test_each_members_own_scaling_and_normalisation(exported, old, new):
+    edit(exported / "nnp-002/input.nn", old, new)
+    assert_matches_hdnnp(exported, frame_of(random_atoms(TWO)), members=(1,))
+
+
+def test_a_faulty_member_is_named(exported):
+    member = exported / "nnp-002"
+    edit(member / "input.nn", "t t l", "p p l")
+    with pytest.raises(InputError, match=r"nnp-002: only tanh"):
+        Committee.load(exported, ATOMIC)
+    edit(member / "input.nn", "p p l", "t t l")
+    edit(member / "input.nn", "0.011912", "0.011")
+    with pytest.raises(InputError, match="nnp-002 differs from nnp-001"):
+        Committee.load(exported, ATOMIC)
+    (member / "weights.008.data").write_text("1.0\n")
+    with pytest.raises(InputError, match=r"nnp-002: weights\.008\.data has 1 weights"):
+        Committee.load(exported, ATOMIC)
+    (member / "weights.008.data").unlink()
+    with pytest.raises(InputError, match=r"nnp-002: weights\.008\.data is missing"):
+        Committee.load(exported, ATOMIC)
+    shutil.rmtree(member)
+    assert Committee.load(exported, ATOMIC).members == 2
