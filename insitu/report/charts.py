@@ -1,5 +1,6 @@
 """What a figure shows, as plain data. Matplotlib and the HTML page both draw from it."""
 
+import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -10,24 +11,45 @@ from numpy.typing import NDArray
 from insitu.report.colours import INK
 
 Array = NDArray[np.float64]
+Line = Literal["solid", "dash", "dot"]
+Marker = Literal["dot", "circle", "square", "diamond", "triangle-up", "triangle-down", "x", "star"]
+
+AREA_OPACITY = 0.18
+_LETTERS_PER_HEIGHT = 17
+_ROOM_OF_A_LETTER = 0.012  # as a share of the x axis
 
 
 @dataclass(frozen=True)
 class Series:
-    """One curve. NaN leaves a gap, and `low` and `high` bound an interval round it."""
+    """One curve or set of points. NaN leaves a gap.
+
+    Attributes:
+        name: for the legend, which leaves out a series without one.
+        fill: "area" shades down to 0; "cells" are rectangles, each four corners and a NaN.
+        interval: the lower and upper ends of an error bar or band.
+        words: are written at the points.
+        hints: appear under the pointer, on a page.
+        links: the runs that a click opens, on a page.
+    """
 
     name: str
     x: Array
     y: Array
     colour: str = INK
-    style: Literal["line", "area", "dashed", "points", "joined"] = "line"
-    low: Array | None = None
-    high: Array | None = None
+    line: Line | None = "solid"
+    width: float = 1.2
+    marker: Marker | None = None
+    hollow: bool = False
+    fill: Literal["area", "cells"] | None = None
+    interval: tuple[Array, Array] | None = None
+    words: Sequence[str] = ()
+    hints: Sequence[str] = ()
+    links: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
 class Panel:
-    """Curves on one y axis. A `note` says why there are none."""
+    """Series on one y axis."""
 
     title: str
     series: Sequence[Series]
@@ -35,25 +57,51 @@ class Panel:
     log: bool = False
     height: float = 1.0
     legend: bool = False
-    note: str = ""
+
+    @property
+    def title_lines(self) -> list[str]:
+        return textwrap.wrap(self.title, round(_LETTERS_PER_HEIGHT * self.height)) or [""]
 
 
 @dataclass(frozen=True)
 class Mark:
-    """An event from `start` to `end` on the x axis."""
+    """An event from `start` to `end` on the x axis. Only some have room for their label."""
 
     start: float
     end: float
     label: str
+    hint: str
     colour: str = INK
 
 
 @dataclass(frozen=True)
 class Chart:
-    """Panels that share an x axis, one above the other."""
+    """Panels that share an x axis, one above the other.
+
+    Attributes:
+        shape: "wide" has steps on its x axis, and "map" is a plane of state points.
+    """
 
     title: str
     x_title: str
     panels: Sequence[Panel]
     marks: Sequence[Mark] = ()
-    log_x: bool = False
+    limits: tuple[float, float] | None = None
+    log: bool = False
+    shape: Literal["plain", "wide", "map"] = "plain"
+
+    def labelled_marks(self) -> list[Mark]:
+        """The marks whose labels fit side by side. Those that come first in `marks` win."""
+        left, right = self.limits or (0.0, 1.0)
+        letter = (right - left) * _ROOM_OF_A_LETTER
+        kept: list[Mark] = []
+        for mark in self.marks:
+            rooms = ((other, letter * len(mark.label + other.label) / 2) for other in kept)
+            if all(abs(mark.end - other.end) > room + letter for other, room in rooms):
+                kept.append(mark)
+        return kept
+
+
+def strokes(*corners: Array) -> Array:
+    """One coordinate of many separate lines or cells: each one's corners, and then a gap."""
+    return np.column_stack([*corners, np.full(len(corners[0]), np.nan)]).ravel()

@@ -6,6 +6,7 @@ from itertools import cycle
 INK = "#22262b"
 MUTED = "#6b7280"
 GRID = "#e5e7eb"
+ALARM = "#c1272d"
 
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
 _ORANGE, _SKY, _GREEN, _YELLOW = "#e69f00", "#56b4e9", "#009e73", "#f0e442"
@@ -29,3 +30,9 @@ def phase_colours(phases: Iterable[str]) -> dict[str, str]:
     taken = {_PHASES[name] for name in names if name in _PHASES}
     free = cycle([colour for colour in SERIES if colour not in taken] or SERIES)
     return {name: _PHASES.get(name) or next(free) for name in names}
+
+
+def ink_on(colour: str) -> str:
+    """Dark or white, whichever can be read on a colour."""
+    red, green, blue = bytes.fromhex(colour[1:])
+    return INK if 0.299 * red + 0.587 * green + 0.114 * blue > 130 else "#ffffff"

@@ -1,87 +1,171 @@
 """Charts as Matplotlib figures. No pyplot, so no display is needed and nothing is kept."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from os import PathLike
-from pathlib import Path
+import io
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from insitu.errors import require
-from insitu.report.charts import Chart, Mark, Panel, Series
+from insitu.report.charts import AREA_OPACITY, Chart, Panel, Series
 from insitu.report.colours import GRID, INK, MUTED
+from insitu.report.snapshot import Snapshot
+from insitu.report.text import printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_STYLE = {
-    "text.parse_math": False,  # names are text, whatever they hold
-    "text.usetex": False,
-    "font.size": 10,
-    **dict.fromkeys(("text.color", "axes.labelcolor"), INK),
-    **dict.fromkeys(("axes.edgecolor", "xtick.color", "ytick.color"), MUTED),
-    **dict.fromkeys(("axes.spines.top", "axes.spines.right", "legend.frameon"), False),
-    "axes.axisbelow": True,
-    "grid.color": GRID,
+_WIDTHS = {"wide": 9.0, "map": 7.6, "plain": 6.8}  # inches
+_INCHES_PER_HEIGHT = 1.2
+_LINES = {None: "", "solid": "-", "dash": "--", "dot": (0, (1, 1.2))}
+_MARKERS = {
+    None: ("", 0),
+    "dot": ("o", 2.8),
+    "circle": ("o", 4.5),
+    "square": ("s", 6),
+    "diamond": ("D", 6),
+    "triangle-up": ("^", 7),
+    "triangle-down": ("v", 5),
+    "x": ("X", 7),
+    "star": ("*", 15),
 }
-_LINES: dict[str, dict[str, Any]] = {
-    "line": {"linewidth": 1.1},
-    "area": {"linewidth": 1.8},
-    "dashed": {"linewidth": 1.2, "linestyle": "--"},
-    "points": {"linestyle": "", "marker": "o", "markersize": 4},
-    "joined": {"linewidth": 1.3, "marker": "o", "markersize": 4},
-}
+_VIEW = (0.5, 0.35)  # radians about the vertical, and of tilt
 
 
-@contextmanager
-def new_figure(width: float, height: float) -> Iterator["Figure"]:
-    """A figure in the project's style, which holds inside the block."""
-    with require("matplotlib", extra="report").rc_context(_STYLE):
-        from matplotlib.figure import Figure
-
-        yield Figure((width, height), layout="constrained")
-
-
-def draw(chart: Chart) -> "Figure":
-    heights = [panel.height for panel in chart.panels]
-    with new_figure(9, 0.9 + 1.2 * sum(heights)) as figure:
-        column = figure.subplots(len(heights), sharex=True, squeeze=False, height_ratios=heights)
-        for axes, panel in zip(column[:, 0], chart.panels, strict=True):
-            _draw_panel(axes, panel)
-            _draw_marks(axes, chart.marks, is_top=panel is chart.panels[0])
-        axes.set_xlabel(chart.x_title)
-        axes.xaxis.set_major_formatter("{x:,.0f}")
-        figure.align_ylabels()
+def draw(chart: Chart, ax: "Axes | None" = None) -> "Figure":
+    """Draw on a new figure, or draw the first panel alone on `ax`."""
+    if ax is None:
+        heights = [panel.height for panel in chart.panels]
+        figure = _new_figure(_WIDTHS[chart.shape], 0.9 + _INCHES_PER_HEIGHT * sum(heights))
+        grid = figure.subplots(len(heights), sharex=True, squeeze=False, height_ratios=heights)
+        column = list(grid[:, 0])
+    else:
+        figure, column = ax.figure.figure, [ax]
+    for axes, panel in zip(column, chart.panels, strict=False):
+        _draw_panel(axes, panel, is_map=chart.shape == "map")
+        _draw_marks(axes, chart)
+    top, bottom = column[0], column[-1]
+    for mark in chart.labelled_marks():
+        place = {"transform": top.get_xaxis_transform(), "ha": "center", "va": "bottom"}
+        top.text(mark.end, 1.02, _literal(mark.label), color=mark.colour, **place)
+    top.set_title(_literal(chart.title), loc="left", fontsize=11, pad=22 if chart.marks else 6)
+    bottom.set(xlabel=_literal(chart.x_title), xscale="log" if chart.log else "linear")
+    if chart.limits:
+        bottom.set_xlim(chart.limits)
+    if chart.shape == "wide":
+        bottom.locator_params(axis="x", nbins=6, integer=True)
+        bottom.xaxis.set_major_formatter("{x:,.0f}")
+    figure.align_ylabels(column)
     return figure
 
 
-def _draw_panel(axes: "Axes", panel: Panel) -> None:
-    lines = [_draw_series(axes, series) for series in panel.series]
-    axes.set_ylabel(panel.title)
-    axes.grid(axis="y")
-    axes.margins(x=0)
+def draw_snapshot(snapshot: Snapshot) -> "Figure":
+    """Spheres in a parallel projection, as the page first shows them."""
+    from matplotlib.colors import to_rgba_array
+
+    figure = _new_figure(6.4, 5.2)
+    axes = figure.subplots()
+    (cos, tilt_cos), (sin, tilt_sin) = np.cos(_VIEW), np.sin(_VIEW)
+    turn = np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
+    view = np.array([[1, 0, 0], [0, tilt_sin, tilt_cos], [0, -tilt_cos, tilt_sin]]) @ turn
+    for ends in snapshot.edges @ view.T:
+        axes.plot(*ends.T[:2], color=MUTED, linewidth=0.7, zorder=0)
+    seen = snapshot.positions @ view.T
+    order = seen[:, 2].argsort()
+    faces = to_rgba_array(list(snapshot.colours.values()))[snapshot.codes[order]]
+    faces[:, :3] *= 0.85 + 0.15 * seen[order, 2:]
+    size = max(2 * snapshot.radius, 0.008)
+    spheres = require("matplotlib.collections", extra="report").EllipseCollection(
+        size, size, 0, units="xy", offsets=seen[order, :2], offset_transform=axes.transData
+    )
+    spheres.set(facecolor=faces, edgecolor=INK, linewidth=min(0.4, 6 * size))
+    axes.add_collection(spheres)
+    axes.set(aspect="equal", xlim=(-1, 1), ylim=(-1, 1))
+    axes.set_title(snapshot.title, loc="left", fontsize=11)
+    axes.set_axis_off()
+    present = zip(snapshot.colours.items(), snapshot.counts, strict=True)
+    keys = {
+        f"{name}: {count:,}": axes.plot([], [], "o", color=colour)[0]
+        for (name, colour), count in present
+        if count
+    }
+    _draw_legend(axes, keys)
+    return figure
+
+
+def _new_figure(width: float, height: float) -> "Figure":
+    figure = require("matplotlib.figure", extra="report").Figure((width, height), 100)
+    figure.set_layout_engine("constrained")
+    figure._repr_png_ = partial(_png, figure)  # else a notebook shows it only after pyplot's import
+    return figure
+
+
+def _png(figure: "Figure") -> bytes:
+    figure.savefig(image := io.BytesIO(), format="png")
+    return image.getvalue()
+
+
+def _literal(text: str) -> str:
+    """Text that Matplotlib will not take for TeX."""
+    return printable(text).replace("$", r"\$")
+
+
+def _draw_panel(axes: "Axes", panel: Panel, is_map: bool) -> None:
+    keys = {}
+    for layer, series in enumerate(panel.series):
+        keys[series.name] = _draw_series(axes, series, zorder=1 + layer / len(panel.series))
+    axes.set_ylabel("\n".join(map(_literal, panel.title_lines)))
+    axes.spines[["top", "right"]].set_visible(is_map)
+    axes.spines[:].set_color(MUTED)
+    axes.tick_params(color=MUTED, labelcolor=INK, labelsize=9)
+    if not is_map:
+        axes.grid(axis="y", color=GRID)
+        axes.set_axisbelow(True)
+    if panel.log:
+        axes.set_yscale("log")
     if panel.limits:
-        axes.set_ylim(panel.limits[0] - 0.02, panel.limits[1] + 0.02)
+        axes.set_ylim(panel.limits)
     if panel.legend:
-        names = [series.name for series in panel.series]
-        axes.legend(lines, names, loc="upper left", bbox_to_anchor=(1, 1), handlelength=1.2)
+        _draw_legend(axes, keys)
 
 
-def _draw_series(axes: "Axes", series: Series) -> Any:
-    if series.style == "area":
-        axes.fill_between(series.x, series.y, color=series.colour, alpha=0.18, linewidth=0)
-    return axes.plot(series.x, series.y, color=series.colour, **_LINES[series.style])[0]
+def _draw_legend(axes: "Axes", keys: dict[str, Any]) -> None:
+    if named := {_literal(name): key for name, key in keys.items() if name}:
+        place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1), "borderpad": 0}
+        axes.legend(named.values(), named, frameon=False, fontsize=9, handlelength=1.6, **place)
 
 
-def _draw_marks(axes: "Axes", marks: Sequence[Mark], is_top: bool) -> None:
-    for mark in marks:
-        axes.axvspan(mark.start, mark.end, color=mark.colour, alpha=0.1, linewidth=0)
-        axes.axvline(mark.end, color=mark.colour, linewidth=0.9, linestyle=(0, (4, 2)))
-        if is_top:
-            place = axes.get_xaxis_transform()
-            axes.text(mark.end, 1.02, mark.label, transform=place, ha="center", va="bottom")
+def _draw_series(axes: "Axes", series: Series, zorder: float) -> Any:
+    x, y = series.x, series.y
+    paint: dict[str, Any] = {"color": series.colour, "zorder": zorder}
+    if series.fill == "cells":
+        from matplotlib.collections import PolyCollection
+
+        corners = np.column_stack([x, y]).reshape(-1, 5, 2)[:, :4]
+        return axes.add_collection(PolyCollection(list(corners), linewidth=0.4, **paint))
+    if series.fill == "area":
+        axes.fill_between(x, y, alpha=AREA_OPACITY, linewidth=0, **paint)
+    if series.interval and series.marker == "circle":
+        axes.vlines(x, *series.interval, linewidth=0.9, **paint)
+    elif series.interval:
+        axes.fill_between(x, *series.interval, alpha=AREA_OPACITY, linewidth=0, **paint)
+    for *place, word in zip(x, y, series.words, strict=False):
+        font = {"color": series.colour, "weight": "bold", "fontsize": 11}
+        axes.text(*place, _literal(word), ha="center", va="center", **font)
+    marker, size = _MARKERS[series.marker]
+    face = "white" if series.hollow else series.colour
+    line = {"linestyle": _LINES[series.line], "linewidth": series.width}
+    points = {"marker": marker, "markersize": size, "markerfacecolor": face, "markeredgewidth": 0.8}
+    return axes.plot(x, y, **line, **points, **paint)[0]
 
 
-def save_figure(figure: "Figure", path: str | PathLike[str]) -> None:
-    """Write a figure in the format that the file's suffix names."""
-    figure.savefig(Path(path), dpi=160)
+def _draw_marks(axes: "Axes", chart: Chart) -> None:
+    for colour in dict.fromkeys(mark.colour for mark in chart.marks):
+        marks = [mark for mark in chart.marks if mark.colour == colour]
+        paint: dict[str, Any] = {"color": colour, "transform": axes.get_xaxis_transform()}
+        spans = [(mark.start, mark.end - mark.start) for mark in marks]
+        limits = axes.get_ylim()
+        axes.broken_barh(spans, (0, 1), alpha=0.1, linewidth=0, **paint)
+        axes.vlines([mark.end for mark in marks], 0, 1, linewidth=0.9, linestyle="--", **paint)
+        axes.set_ylim(limits)

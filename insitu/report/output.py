@@ -1,0 +1,52 @@
+"""Writing results without losing what is there."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from insitu.errors import InputError
+
+Progress = Callable[[str, float, float | None], None]
+
+MAKER = "insitu.report"
+"""Stands in the metadata of pages and figures, which can be made again and so may be replaced."""
+
+_MARKS = (f'"generator" content="{MAKER}"', f"Software\0{MAKER}", f"/Creator ({MAKER})")
+_SEARCHED_BYTES = 1 << 18
+
+
+def silent(text: str, done: float, total: float | None) -> None:
+    """Shows no progress."""
+
+
+def require_free(path: Path, *, overwrite: bool, is_redrawn: bool = False) -> None:
+    """Refuse a file that exists, unless it is an earlier page or figure that `is_redrawn`."""
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} exists and is not a file: choose another name")
+    if path.exists() and not overwrite and not (is_redrawn and _is_ours(path)):
+        raise InputError(f"{path} exists: choose another name, or replace it with --overwrite")
+
+
+def _is_ours(path: Path) -> bool:
+    """HTML and PNG hold their metadata at the start, and PDF at the end."""
+    with path.open("rb") as file:
+        ends = file.read(1024)
+        file.seek(max(path.stat().st_size - _SEARCHED_BYTES, 0))
+        ends += file.read()
+    return any(mark.encode() in ends for mark in _MARKS)
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[Path]:
+    """Yield a name to write to, which becomes `path` only if the writing ends well."""
+    partial = path.with_name(f".partial-{os.getpid()}{path.suffix}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield partial
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror or error}") from None

@@ -1,0 +1,90 @@
+"""Reports as files: a page, a PDF, an image, or a folder of figures."""
+
+import re
+from collections import Counter
+from os import PathLike
+from pathlib import Path
+
+from insitu.errors import InputError, listing, require
+from insitu.report.figures import METADATA, Steps, all_figures, require_no_steps, save_figure
+from insitu.report.output import Progress, require_free, silent, writing
+from insitu.report.page import Page
+from insitu.report.run_page import run_blocks
+from insitu.report.sources import Source, open_source
+from insitu.report.sweep_page import add_sweep
+from insitu.report.timeline import Timeline
+from insitu.runlog import Run
+
+_SUFFIXES = (".html", ".htm", ".pdf", ".png")
+_LONGEST_STEM = 60
+
+
+def report_page(source: Source, *, steps: Steps = None, progress: Progress = silent) -> Page:
+    """The interactive report on a run or a sweep. A notebook shows it; `.html()` is its text."""
+    source = open_source(source)
+    if isinstance(source, Run):
+        progress("reading the run", 0, None)
+        page = Page(f"Run {source.path.resolve().name}")
+        page.add("main", run_blocks(Timeline(source, steps)))
+    else:
+        require_no_steps(steps)
+        page = Page(f"Sweep {source.name}")
+        add_sweep(page, source, progress)
+    return page
+
+
+def write_report(
+    source: Source,
+    path: str | PathLike[str],
+    *,
+    steps: Steps = None,
+    overwrite: bool = False,
+    progress: Progress = silent,
+) -> Path:
+    """Write the report on a run or a sweep.
+
+    Args:
+        path: ".html" gives the interactive page, ".pdf" all figures, ".png" the main figure.
+        steps: the first and the last step of a run to show.
+        overwrite: replace a file even if it is not an earlier report.
+    """
+    target = Path(path).expanduser()
+    if (suffix := target.suffix.lower()) not in _SUFFIXES:
+        raise InputError(f"cannot write a report to {target}: end the name in {listing(_SUFFIXES)}")
+    require_free(target, overwrite=overwrite, is_redrawn=True)
+    if suffix == ".png":
+        save_figure(next(all_figures(source, steps=steps))[1], target)
+    elif suffix == ".pdf":
+        book = require("matplotlib.backends.backend_pdf", extra="report").PdfPages
+        with writing(target) as partial, book(partial, metadata=METADATA[suffix]) as pages:
+            for name, figure in all_figures(source, steps=steps):
+                progress(name, 0, None)
+                pages.savefig(figure)
+    else:
+        text = report_page(source, steps=steps, progress=progress).html()
+        with writing(target) as partial:
+            partial.write_text(text, "utf-8")
+    return target
+
+
+def write_figures(
+    source: Source,
+    folder: str | PathLike[str],
+    *,
+    steps: Steps = None,
+    overwrite: bool = False,
+    progress: Progress = silent,
+) -> list[Path]:
+    """Write each of `all_figures` as PDF and as PNG."""
+    figures, uses = {}, Counter[str]()
+    for name, figure in all_figures(source, steps=steps):
+        stem = re.sub(r"[^\w.]+", "-", name).strip("-.")[-_LONGEST_STEM:]
+        uses[stem.lower()] += 1
+        stem += f"~{count}" if (count := uses[stem.lower()]) > 1 else ""
+        for suffix in (".pdf", ".png"):
+            figures[path := Path(folder, stem + suffix).expanduser()] = figure
+            require_free(path, overwrite=overwrite, is_redrawn=True)
+    for done, (path, figure) in enumerate(figures.items()):
+        progress(path.name, done, len(figures))
+        save_figure(figure, path)
+    return list(figures)

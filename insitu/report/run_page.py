@@ -1,0 +1,113 @@
+"""What a page says about a run."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from insitu.report import page, run_charts
+from insitu.report.page import Block
+from insitu.report.snapshot import MOST_SITES, snapshot
+from insitu.report.text import NAMES, shown
+from insitu.report.timeline import Timeline
+from insitu.runlog import Run, layout
+
+_ENGINES = {"hoomd": "HOOMD-blue", "lammps": "LAMMPS"}
+_ROUTINE_EVENTS = ("cost", "transition", "transition_update", "closed")
+
+
+def run_blocks(timeline: Timeline, most_sites: int = MOST_SITES) -> list[Block | None]:
+    run, count = timeline.run, len(timeline.samples.x)
+    blocks: list[Block | None] = [page.facts(_facts(run))]
+    if not count:
+        return [*blocks, page.note("This run has no samples yet."), _events(run)]
+    blocks.append(page.chart(run_charts.history(timeline)))
+    notes = ["Response functions are drawn as they were known at each step, with 95% intervals."]
+    if timeline.transitions:
+        notes.append("A transition is shaded from its onset to its detection.")
+    if count > timeline.most_points:
+        notes.append(
+            f"The {count:,} samples are thinned to the lowest and highest of each stretch; "
+            "`insitu report --steps FIRST LAST` shows a part in detail."
+        )
+    curves = page.chart(run_charts.rdf(timeline)), page.chart(run_charts.msd(run))
+    return [
+        *blocks,
+        page.note(" ".join(notes)),
+        _transitions(run),
+        page.side_by_side(page.spheres(snapshot(run, most_sites)), _results(run)),
+        page.side_by_side(*curves),
+        page.chart(run_charts.by_species(timeline)),
+        _events(run),
+        page.table("Settings", ("name", "value"), list(_settings(run).items()), folded=True),
+    ]
+
+
+def _facts(run: Run) -> dict[str, Any]:
+    header, samples = run.header, run.samples
+    facts: dict[str, Any] = {"State": "finished" if run.finished else "not finished"}
+    if len(samples):
+        last = dict(zip(samples.columns, samples.tail(1).to_numpy()[0].tolist(), strict=True))
+        if run.labels:
+            phase = max(run.labels, key=last.__getitem__)
+            facts["Ends as"] = f"{last[phase]:.0%} {phase}"
+        facts |= {"Last step": int(samples["step"].iloc[-1]), "Samples": len(samples)}
+        facts["Sites"] = int(last["sites"])
+    return facts | {
+        "Transitions": len(run.transitions) if run.labels else None,
+        "Engine": _ENGINES.get(header.engine, header.engine) or None,
+        "Units": header.units.name,
+        "Model": header.model,
+        "Restarts": len(run.parts) - 1 or None,
+        "Cost of analysis": None if math.isnan(run.cost) else f"{run.cost:.1%}",
+    }
+
+
+def _transitions(run: Run) -> Block | None:
+    columns = "change", "onset", "detected", "share of sites", "kind", "density", "enthalpy"
+    rows = [
+        (
+            f"{one.from_phase} → {one.to_phase}",
+            *(one.onset_step, one.detected_step, f"{one.size:.0%}"),
+            "abrupt" if one.abrupt else "gradual",
+            _change(one.before.density, one.after.density),
+            _change(one.before.enthalpy, one.after.enthalpy),
+        )
+        for one in run.transitions
+    ]
+    return page.table("Transitions", columns, rows)
+
+
+def _change(before: float, after: float) -> str:
+    return f"{shown(before)} → {shown(after)}"
+
+
+def _results(run: Run) -> Block | None:
+    """Quantities that are missing for the same reason share a row."""
+    names = {name: NAMES[name] for name in layout.RESPONSES} | {"enthalpy": "enthalpy"}
+    estimates = {title: getattr(run.response, name) for name, title in names.items()}
+    rows, missing = [], dict[str, list[str]]()
+    for title, estimate in (estimates | {"diffusion": run.diffusion}).items():
+        if estimate.available:
+            rows.append((title, str(estimate)))
+        else:
+            missing.setdefault(str(estimate), []).append(title)
+    if run.curves:
+        rows.append((NAMES["s2"], shown(run.s2)))
+    rows += [(", ".join(titles), reason) for reason, titles in missing.items()]
+    return page.table("The final state", ("quantity", "value ± standard error"), rows)
+
+
+def _events(run: Run) -> Block | None:
+    rows = [
+        (event["step"], event["kind"].replace("_", " "), event["message"])
+        for event in run.events
+        if event["kind"] not in _ROUTINE_EVENTS
+    ]
+    is_calm = not any(kind in ("alarm", "skipped") for _, kind, _ in rows)
+    return page.table("Events", ("step", "kind", "message"), rows, folded=is_calm)
+
+
+def _settings(run: Run) -> Mapping[str, Any]:
+    header = run.header
+    origin = {"started": run.parts[0].header.started, "ranks": header.ranks}
+    return origin | header.versions | {"model hash": header.model_hash} | header.settings

@@ -1,0 +1,149 @@
+"""`Timeline`: a run's tables and events on one axis of steps, thinned for drawing."""
+
+import math
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from insitu.errors import InputError
+from insitu.report.charts import Array, Mark, Series
+from insitu.report.colours import ALARM
+from insitu.report.excerpt import excerpt
+from insitu.report.thinning import extremes
+from insitu.runlog import Run
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MOST_POINTS = 3000
+_ROWS_ROUND_A_MARK = 50
+_MOST_ALARMS = 500
+
+
+class Table:
+    """The rows of a table that lie on the axis."""
+
+    def __init__(self, table: "pd.DataFrame", timeline: "Timeline") -> None:
+        self._values = dict(zip(table.columns, table.to_numpy(np.float64).T, strict=True))
+        stages = self._values.get("stage", np.zeros(1)).astype(np.intp)
+        x = self._values["step"] + timeline.offsets[stages]
+        self._rows = slice(x.searchsorted(timeline.first), x.searchsorted(timeline.last, "right"))
+        self.x, self._timeline = x[self._rows], timeline
+
+    def __getitem__(self, column: str) -> Array:
+        return self._values[column][self._rows]
+
+    def has(self, column: str) -> bool:
+        return column in self._values and bool(np.isfinite(self[column]).any())
+
+    def series(self, column: str, name: str = "", **style: Any) -> Series:
+        """A column with its spikes, and with every row near a transition."""
+        y = self[column]
+        rows = extremes(y, self._timeline.most_points)
+        if len(rows) < len(y):
+            rows = np.union1d(rows, self._near_transitions)
+        interval = None
+        if f"{column}_low" in self._values:
+            interval = self[f"{column}_low"][rows], self[f"{column}_high"][rows]
+        elif column == "diffusion" and "diffusion_error" in self._values:  # no interval is logged
+            reach = 2 * self["diffusion_error"][rows]
+            interval = y[rows] - reach, y[rows] + reach
+        y = np.where(np.isfinite(y[rows]), y[rows], np.nan)
+        return Series(name or column, self.x[rows], y, interval=interval, **style)
+
+    @cached_property
+    def _near_transitions(self) -> NDArray[np.intp]:
+        """The more transitions there are, the fewer rows each gets, and the largest come first."""
+        most = self._timeline.most_points // 2
+        ends = [x for mark in self._timeline.transitions for x in (mark.start, mark.end)]
+        centres = self.x.searchsorted(ends[: most // 3])
+        reach = min(_ROWS_ROUND_A_MARK, most // (2 * len(centres) + 1))
+        return np.clip(centres[:, None] + np.arange(-reach, reach + 1), 0, len(self.x) - 1).ravel()
+
+
+class Timeline:
+    """Where the engine's step counter was set back, the axis counts on.
+
+    Args:
+        steps: the first and the last step to show. By default, all.
+        most_points: about how many points a curve keeps.
+    """
+
+    def __init__(
+        self, run: Run, steps: tuple[float, float] | None = None, most_points: int = MOST_POINTS
+    ) -> None:
+        self.run, self.most_points = run, most_points
+        self.first, self.last = steps or (-math.inf, math.inf)
+        self.offsets = self._offsets()
+        self.samples = Table(run.samples, self)
+        if steps and not len(self.samples.x):
+            x = Timeline(run).samples.x
+            known = f"its steps go from {x[0]:,.0f} to {x[-1]:,.0f}" if len(x) else "it has none"
+            raise InputError(f"the run has no sample from step {steps[0]} to {steps[1]}: {known}")
+
+    @cached_property
+    def estimates(self) -> Table:
+        return Table(self.run.estimates, self)
+
+    @cached_property
+    def set_points(self) -> Table:
+        return Table(excerpt(self.run, self.most_points).thermo, self)
+
+    @property
+    def title(self) -> str:
+        return "step, counted on across resets" if self.offsets.any() else "step"
+
+    @property
+    def limits(self) -> tuple[float, float] | None:
+        x = self.samples.x
+        return (x[0], x[-1]) if len(x) and x[0] < x[-1] else None
+
+    @cached_property
+    def transitions(self) -> list[Mark]:
+        """Largest first."""
+        kinds = ("transition", "transition_update")
+        keys = {(e["stage"], e["detected_step"]): 0 for e in self.run.events if e["kind"] in kinds}
+        pairs = sorted(zip(keys, self.run.transitions, strict=True), key=lambda p: -p[1].size)
+        return self._within(
+            Mark(
+                one.onset_step + self.offsets[stage],
+                one.detected_step + self.offsets[stage],
+                f"{one.from_phase} → {one.to_phase}",
+                str(one),
+            )
+            for (stage, _), one in pairs
+        )
+
+    @property
+    def marks(self) -> list[Mark]:
+        """The transitions, and the first alarm of each stretch of the axis that has any."""
+        events = [event for event in self.run.events if event["kind"] == "alarm"]
+        alarms = self._within(
+            Mark(x, x, "alarm", event["message"], ALARM)
+            for x, event in zip(map(self.place, events), events, strict=True)
+        )
+        left, right = self.limits or (0, 1)
+        spaced = {(m.end - left) * _MOST_ALARMS // (right - left): m for m in reversed(alarms)}
+        return [*self.transitions, *reversed(spaced.values())]
+
+    def place(self, record: Mapping[str, Any]) -> float:
+        """Where an event or a record of curves lies on the axis."""
+        return record["step"] + self.offsets[record["stage"]]
+
+    def _within(self, marks: Iterable[Mark]) -> list[Mark]:
+        return [mark for mark in marks if mark.end >= self.first and mark.start <= self.last]
+
+    def _offsets(self) -> Array:
+        starts = {part.header.stage: part.header.start_step for part in reversed(self.run.parts)}
+        offsets = np.zeros(max(starts) + 1)
+        if len(starts) > 1:
+            tables = self.run.samples, excerpt(self.run, 1).thermo, self.run.estimates
+            for before, stage in pairwise(sorted(starts)):
+                ends = (table["step"][table["stage"] == before].max() for table in tables)
+                end = np.nanmax([starts[before], *ends])
+                offsets[stage] = offsets[before] + end - starts[stage]
+        return offsets
