@@ -16,8 +16,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from benchmarks.potential_training import split
 
+from benchmarks.potential_training import split
 from insitu.potentials import Committee, compare_forces, read_source, train
 from insitu.potentials.units import BOHR, HARTREE
 
@@ -55,7 +55,8 @@ def main():
             cpu = time.process_time()
             ours = train(given, Path(scratch, str(steps)), selection="all", final_steps=steps)
             cpu, found = time.process_time() - cpu, compare_forces(ours.committee, test)
-            print(f"insitu, 8 members: {cpu:6.1f} s, {1e3 * found.member_errors.mean():6.1f} meV/Å each")
+            error = found.member_errors.mean()
+            print(f"insitu, 8 members: {cpu:6.1f} s, {1e3 * error:6.1f} meV/Å each", flush=True)
 
         ours.committee.export_n2p2(Path(scratch, "export"))
         folder = Path(scratch, "export", "nnp-001")
@@ -63,7 +64,8 @@ def main():
         components = 0.9 * sum(example.forces.size for example in given)
         lines = [line for line in arguments.settings.open() if re.match(PUBLISHED, line)]
         lines += [
-            f"epochs 100000\ntest_fraction 0.1\nshort_force_fraction {UPDATES_PER_EPOCH / components}\n",
+            "epochs 100000\ntest_fraction 0.1\n",
+            f"short_force_fraction {UPDATES_PER_EPOCH / components}\n",
             "short_energy_fraction 0.1\nwrite_weights_epoch 1\n",
             *(f"write_{what} 0\n" for what in ("trainpoints", "trainforces", "neuronstats")),
         ]

@@ -68,7 +68,9 @@ def main():
         "pair hdnnp, 1 member": lambda: peer.command("run 1 pre no post no"),
         f"{name}, in LAMMPS": lambda: ours.command("run 1 pre no post no"),
         f"{name}, alone": lambda: committee.evaluate(frame, threads=1),
-        f"{name}, with disagreement": lambda: committee.evaluate(frame, disagreement=True, threads=1),
+        f"{name}, with disagreement": lambda: committee.evaluate(
+            frame, disagreement=True, threads=1
+        ),
     }
     times = np.median([[cpu_time(task) for task in tasks.values()] for _ in range(TURNS)], axis=0)
     for text, own in zip(tasks, times, strict=True):

@@ -34,7 +34,9 @@ def main():
         cpu, wall = time.process_time() - cpu, time.perf_counter() - wall
     print(f"{committee.members} members in {cpu:.0f} s of CPU, {wall:.0f} s of wall time: {ending}")
     for past in rounds:
-        print(f"  {past.frames:4d} frames: {1e3 * past.force_error:.1f} meV/Å on its held-out frames")
+        print(
+            f"  {past.frames:4d} frames: {1e3 * past.force_error:.1f} meV/Å on its held-out frames"
+        )
 
     found = compare_forces(committee, test)
     misses = found.predicted - found.reference

@@ -1,7 +1,7 @@
 """`insitu potential validate` and `interface`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -15,7 +15,9 @@ _VDOS_INTERVAL = 2.0  # fs
 
 def validate(
     model: options.Model,
-    reference: Annotated[Path, typer.Argument(help="A trajectory, or frames with forces, or both.")],
+    reference: Annotated[
+        Path, typer.Argument(help="A trajectory, or frames with forces, or both.")
+    ],
     out: Annotated[Path, typer.Option(help="The report.")] = Path("validation.html"),
     run: Annotated[Path | None, typer.Option(help="The committee's run or trajectory.")] = None,
     temperature: Annotated[
@@ -33,6 +35,7 @@ def validate(
     units: options.Units = None,
     cell: options.Cell = None,
     types: options.Types = None,
+    overwrite: Annotated[bool, typer.Option(help="Replace a file that is no report.")] = False,
     json: JsonFlag = False,
 ) -> None:
     """Score a committee's forces, RDF and VDOS against a reference, in an HTML report.
@@ -42,20 +45,26 @@ def validate(
     from insitu.potentials import compare_forces
     from insitu.potentials.elements import atoms_of
     from insitu.potentials.structures import read_frames
+    from insitu.potentials.training.learning import not_trained_on
     from insitu.potentials.validation import Validation, summarise_source
+    from insitu.report.output import require_free
     from insitu.report.potential import write_validation_report
 
     if run and temperature is not None:
         raise InputError("give --run for a run that exists, or --temperature to make one")
     if out.suffix.lower() != ".html":
         raise InputError(f"the report's name must end in .html, unlike {out}")
+    require_free(out, overwrite=overwrite, is_redrawn=True)
     committee = options.load_committee(model, model_units)
     source = read_frames(reference, units=None if forces else units, cell=cell, types=types)
     examples = source.examples
     if forces:
         examples = options.load_examples([forces], units=units, cell=cell, types=types)
+    examples = examples and not_trained_on(examples, model)
     if not (examples or run or temperature is not None):
-        raise InputError(f"{reference} has no forces: give --forces, --run or --temperature")
+        raise InputError(
+            f"{reference} has no new frames with forces: give --forces, --run or --temperature"
+        )
     found = Validation(committee)
     with progress_bar() as progress:
         if examples:
@@ -67,7 +76,11 @@ def validate(
                 from insitu.engines.potential_run import run_committee
 
                 run = out.with_name(f"{out.stem}-run")
-                settings = {"temperature": temperature, "time": time, "interval": _VDOS_INTERVAL}
+                settings: dict[str, Any] = {
+                    "temperature": temperature,
+                    "time": time,
+                    "interval": _VDOS_INTERVAL,
+                }
                 start = atoms_of(source.frames[-1], types)
                 outcome = run_committee(
                     committee, start, run, progress=progress, engine=engine.lower(), **settings
@@ -78,11 +91,15 @@ def validate(
             found = found._replace(reference=wanted, run=own)
     write_validation_report(out, found)
     if json:
-        print_json({"report": out, "scores": found.scores(), "notes": found.notes()} | found.errors())
+        print_json(
+            {"report": out, "scores": found.scores(), "notes": found.notes()} | found.errors()
+        )
         return
     for kind, scores in found.scores().items():
         parts = ", ".join(f"{name} {score:.1f}" for name, score in scores.items() if name != "mean")
-        results.print(f"{kind.upper() if kind != 'force' else 'Force'} score {scores['mean']:.1f} ({parts})")
+        results.print(
+            f"{kind.upper() if kind != 'force' else 'Force'} score {scores['mean']:.1f} ({parts})"
+        )
     for name, value in found.errors().items():
         unit = "meV/atom" if name == "energy_error" else "meV/Å"
         results.print(f"{name.replace('_', ' ').capitalize()} {1e3 * value:.3g} {unit}")
@@ -94,7 +111,9 @@ def interface(
     out: Annotated[Path, typer.Option(help="A new folder for the results.")] = Path("interface"),
     model: Annotated[Path | None, typer.Option(help="A committee, for the force error.")] = None,
     geometry: Annotated[str, typer.Option(help="slab or tube.")] = "slab",
-    axis: Annotated[str, typer.Option(help="The slab's normal or the tube's axis; -z for below.")] = "z",
+    axis: Annotated[
+        str, typer.Option(help="The slab's normal or the tube's axis; -z for below.")
+    ] = "z",
     surface: Annotated[str | None, typer.Option(help="The element that marks the surface.")] = None,
     bin_width: Annotated[float, typer.Option(help="In Å.")] = 0.1,
     timestep: Annotated[float | None, typer.Option(help="fs per step, for diffusion.")] = None,
@@ -141,9 +160,13 @@ def interface(
     profiles.save(out)
     write_interface_report(out / "interface.html", profiles)
     if json:
-        tables = {name: getattr(profiles, name).to_dict("list") for name in ("profile", "diffusion")}
+        tables = {
+            name: getattr(profiles, name).to_dict("list") for name in ("profile", "diffusion")
+        }
         print_json({"frames": profiles.frames, "contact_layer": profiles.contact_layer} | tables)
         return
     low, high = profiles.contact_layer
-    results.print(f"{profiles.frames} frames. The contact layer lies from {low:.2f} to {high:.2f} Å.")
+    results.print(
+        f"{profiles.frames} frames. The contact layer lies from {low:.2f} to {high:.2f} Å."
+    )
     results.print(f"The tables are in {out}, and the plots in {out / 'interface.html'}.")

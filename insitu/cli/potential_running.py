@@ -42,14 +42,16 @@ def run(
 
     Example: insitu potential run water start.xyz --temperature 300 --time 50 --out run
     """
-    from insitu.runlog import open_run
     from insitu.engines.potential_run import TO_LABEL, run_committee
     from insitu.potentials.structures import read_structure
+    from insitu.runlog import open_run
 
     committee = options.load_committee(model, model_units)
     atoms = read_structure(structure, units=units, cell=cell, types=types)
     if not atoms.pbc.any():
-        messages.print(f"insitu: {structure} has no periodic cell, so it runs in vacuum; see --cell")
+        messages.print(
+            f"insitu: {structure} has no periodic cell, so it runs in vacuum; see --cell"
+        )
     with progress_bar() as progress:
         outcome = run_committee(
             committee,
@@ -70,12 +72,18 @@ def run(
         )
     if outcome.is_root:
         summary: dict[str, Any] = {"run": out, "time": outcome.time, "stopped": outcome.stopped}
-        lines = [f"{'Alarms stopped it at' if outcome.stopped else 'Ran'} {outcome.time:g} ps: {out}"]
+        lines = [
+            f"{'Alarms stopped it at' if outcome.stopped else 'Ran'} {outcome.time:g} ps: {out}"
+        ]
         if monitor := outcome.monitor:
             usual, largest = (open_run(out).samples[name] for name in monitor.columns)
             values = dict(zip(monitor.columns, (usual.mean(), largest.max()), strict=True))
             summary |= values | {"threshold": monitor.threshold, "alarms": monitor.alarms}
-            lines += [f"{k.replace('_', ' ')}: {1e3 * v:.1f} meV/Å" for k, v in values.items() if len(usual)]
+            lines += [
+                f"{k.replace('_', ' ')}: {1e3 * v:.1f} meV/Å"
+                for k, v in values.items()
+                if len(usual)
+            ]
             lines += [f"{monitor.alarms} alarms above {1e3 * monitor.threshold:.0f} meV/Å"]
             lines += [f"Their frames are in {out / TO_LABEL}."] if monitor.alarms else []
         print_json(summary) if json else results.print("\n".join(lines))

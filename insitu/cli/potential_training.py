@@ -81,13 +81,14 @@ def calibrate(
     Example: insitu potential calibrate nnp-folder/ test.xyz --out calibrated.npz
     """
     from insitu import potentials
+    from insitu.potentials.training.learning import not_trained_on
 
     if out.exists():
         raise InputError(f"{out} exists: choose another --out, or remove it")
     committee = options.load_committee(model, model_units)
     examples = options.load_examples(data, units=units, cell=cell, types=types)
     with progress_bar() as progress:
-        committee = potentials.calibrate(committee, examples, progress)
+        committee = potentials.calibrate(committee, not_trained_on(examples, model), progress)
     committee.save(out)
     if json:
         print_json({"model": out} | _about(committee))
@@ -112,7 +113,11 @@ def export(
 
 def _about(committee: Any) -> dict[str, Any]:
     calibration = committee.calibration._asdict()
-    return {"elements": committee.elements, "members": committee.members, "calibration": calibration}
+    return {
+        "elements": committee.elements,
+        "members": committee.members,
+        "calibration": calibration,
+    }
 
 
 def _calibration_text(committee: Any) -> str:

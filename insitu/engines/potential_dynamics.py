@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
-from insitu.errors import InputError
+from insitu.errors import InputError, require_engine
 from insitu.frame import Frame
 from insitu.potentials import Committee
 from insitu.potentials.elements import frame_of
@@ -122,5 +122,6 @@ class Dynamics(ABC):
 def start_dynamics(committee: Committee, atoms: Any, **conditions: Any) -> Dynamics:
     """Set up a simulation. The keywords are those of `Conditions`."""
     checked = Conditions.checked(conditions, "run")
+    require_engine(checked.engine)
     module = import_module(f"insitu.engines.{checked.engine}.potential_dynamics")
     return module.EngineDynamics(committee, atoms, checked)

@@ -21,6 +21,7 @@ from insitu.potentials.structures import read_structure
 from insitu.potentials.training.learning import HELD_OUT, TRAINED_ON, training_data
 
 RECORD = "loop.json"
+_LOST = 4.0  # times the threshold: later frames may be no chemistry at all
 _HELD_OUT_SHARE = 5  # one new frame in so many keeps the calibration up to date
 
 
@@ -92,7 +93,8 @@ def learn_while_running(
         if number == len(cycles):
             # A run that was killed keeps its folder.
             run = next(f for i in count(1) if not (f := here / f"run-{i}").exists())
-            changes = {"time": plan.time - done, "threshold": threshold}
+            changes: dict[str, Any] = {"time": plan.time - done, "threshold": threshold}
+            changes["stop_above"] = _LOST
             outcome = run_committee(
                 committee, atoms, run, progress=progress, **plan.model_dump() | changes
             )

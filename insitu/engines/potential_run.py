@@ -26,11 +26,14 @@ class RunSettings(Conditions):
     """`time` and `equilibration` are in ps, and `interval` in fs."""
 
     time: float = Field(10.0, gt=0, le=1e7)
-    equilibration: float = Field(0.0, ge=0, le=1e7)  # comes first, and is left out of the trajectory
+    equilibration: float = Field(
+        0.0, ge=0, le=1e7
+    )  # comes first, and is left out of the trajectory
     interval: float = Field(10.0, gt=0)  # between frames of the trajectory
     every: int = Field(100, ge=1)  # steps between error estimates
     threshold: float | None = Field(None, gt=0)
     stop_after: int = Field(10, ge=0, le=100)  # alarms; 0 never stops
+    stop_above: float | None = Field(None, gt=1)  # times the threshold, for one alarm to stop it
 
 
 class Outcome(NamedTuple):
@@ -97,6 +100,8 @@ def run_committee(
             if monitor and monitor.alarming and alarms > saved and dynamics.is_root:
                 write_structures(folder / TO_LABEL, monitor.alarming)
             saved, stopped = alarms, 0 < plan.stop_after <= alarms
+            if monitor and plan.stop_above and monitor.worst > plan.stop_above * monitor.threshold:
+                stopped = True
             progress(f"{step * ps_per_step:.2f} ps, {alarms} alarms", step, last)
             if stopped or step >= last:
                 break

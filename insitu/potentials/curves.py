@@ -99,7 +99,10 @@ def half_cell(frame: Frame) -> float:
 
 
 def summarise(
-    frames: Iterable[Frame], interval: float | None, reach: float | None = None, types: TypeMap = None
+    frames: Iterable[Frame],
+    interval: float | None,
+    reach: float | None = None,
+    types: TypeMap = None,
 ) -> Summary:
     """Read a trajectory once. `interval` is the time between its frames in fs."""
     spectrum, count, density_sum = None, 0, 0.0
@@ -107,7 +110,7 @@ def summarise(
     if interval is None:
         note = "the time between frames is not known: give it with interval (--interval)"
     elif not 0 < interval <= _LONGEST_INTERVAL:
-        note = f"the frames are {interval:g} fs apart, and a spectrum needs {_LONGEST_INTERVAL:g} or less"
+        note = f"a spectrum needs frames within {_LONGEST_INTERVAL:g} fs, not {interval:g} fs apart"
     for count, given in enumerate(frames, 1):
         frame = whole_frame(given, types, ALONE)
         if count == 1:
@@ -137,8 +140,10 @@ def summarise(
     for a, b in combinations_with_replacement(range(len(symbols)), 2):
         if partners := sizes[a] * (sizes[b] - (a == b)):
             rdf[f"{symbols[a]}-{symbols[b]}"] = by_pair[a, b] / (ideal * partners)
-    vdos = spectrum and spectrum.curves()
-    return Summary(count, reach, Curves((edges[1:] + edges[:-1]) / 2, rdf), vdos, "" if vdos else note)
+    vdos = spectrum.curves() if spectrum else None
+    return Summary(
+        count, reach, Curves((edges[1:] + edges[:-1]) / 2, rdf), vdos, "" if vdos else note
+    )
 
 
 def curve_scores(reference: Curves, test: Curves) -> dict[str, float]:
@@ -148,4 +153,6 @@ def curve_scores(reference: Curves, test: Curves) -> dict[str, float]:
             f"the reference has {listing(reference.y)}, and the run has {listing(test.y)}"
         )
     shared = slice(min(len(reference.x), len(test.x)))
-    return {name: curve_score(own[shared], test.y[name][shared]) for name, own in reference.y.items()}
+    return {
+        name: curve_score(own[shared], test.y[name][shared]) for name, own in reference.y.items()
+    }

@@ -183,7 +183,7 @@ def _pack(networks: Sequence[Network], channels: Sequence[NDArray], counts: NDAr
                     used[:, : sizes[layer]] = weight
                 else:
                     scaled = weight * network.scale[:, None]
-                    np.add.at(used, (slice(None), channel), scaled)
+                    np.add.at(used.swapaxes(0, 1), channel, scaled.swapaxes(0, 1))
                     # Makes up for the rounding of the mean to float32.
                     used[:, -1] += (centre[element, channel] - network.mean) @ scaled
             parts.append(part.reshape(lanes // LANES, LANES, -1))

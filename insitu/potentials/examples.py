@@ -14,13 +14,17 @@ from numpy.typing import ArrayLike, NDArray
 from insitu.errors import InputError, listing, require
 from insitu.frame import Frame
 from insitu.potentials.elements import atomic_number, atoms_of, frame_of, symbols_of
-from insitu.potentials.files import replacing
+from insitu.potentials.files import available_memory, replacing
+from insitu.potentials.pairs import pairs_within
 from insitu.potentials.units import ATOMIC, BOHR, HARTREE, METAL, Units, parse_units
 
 PathLike = str | os.PathLike[str]
 
 _CP2K_COMMENT = re.compile(r"\s*i\s*=\s*(\d+),(?:\s*time\s*=\s*(\S+),)?\s*E\s*=\s*(\S+)", re.I)
 _N2P2_START = re.compile(r"^[ \t]*begin\b", re.I | re.M)
+_MEMORY_PER_BYTE = 10
+_USUAL_BONDS = (0.62, 1.75)  # over the sum of covalent radii; a bohr is 0.53 Å
+_LONGEST_BOND = 6.0
 _FIRST_BYTES = 1 << 16
 _ENERGY_KEYS = ("energy", "ref_energy", "dft_energy", "totenergy")
 _FORCE_KEYS = ("forces", "force", "ref_forces", "dft_forces")
@@ -65,6 +69,8 @@ def read_source(
         source = _read(path, given, cell, types)
         for number, example in enumerate(source.examples, 1):
             _check(example, number)
+        if source.examples:
+            _doubt_lengths(source.examples[0].frame, path)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     except (OSError, ValueError, LookupError, RuntimeError, EOFError) as error:
@@ -98,7 +104,9 @@ def holds_examples(path: Path) -> bool:
         return False
     head = _head(path)
     is_extxyz = re.match(r"\d+\s*\n(?=.*energy\s*=).*forces?:R:3", head, re.I)
-    return bool(is_extxyz or _N2P2_START.search(head) or _CP2K_COMMENT.match(head.partition("\n")[2]))
+    return bool(
+        is_extxyz or _N2P2_START.search(head) or _CP2K_COMMENT.match(head.partition("\n")[2])
+    )
 
 
 def _head(path: Path) -> str:
@@ -137,6 +145,12 @@ def _read(path: Path, units: Units | None, cell: ArrayLike | None, types: Any) -
 
 
 def plain_text(path: Path) -> str:
+    needed = path.stat().st_size * _MEMORY_PER_BYTE
+    if needed > available_memory():
+        raise InputError(
+            f"reading {path.name} needs about {needed / 1e9:.3g} GB, and there are "
+            f"{available_memory() / 1e9:.3g} GB: keep only every so many of its frames"
+        )
     return path.read_text(encoding="utf-8-sig").strip() + "\n"
 
 
@@ -233,9 +247,14 @@ def _cp2k(path: Path, units: Units | None, cell: ArrayLike | None) -> Source:
 
 def _cp2k_frames(path: Path) -> dict[int, tuple[Any, float, float]]:
     """Atoms, time and energy by step. After a restart, the later frame of a step counts."""
-    text = plain_text(path)
-    comments = [match for line in text.splitlines() if (match := _CP2K_COMMENT.match(line))]
-    frames = ase_frames(text, "extxyz", properties_parser=lambda _: {})
+    lines = [line.rstrip() for line in plain_text(path).splitlines() if line.strip()]
+    # CP2K's columns have fixed widths, so a shorter last line was cut.
+    whole = len(lines) - (len(lines) > 3 and len(lines[-1]) < len(lines[-2]) == len(lines[2]))
+    whole -= whole % (int(lines[0]) + 2)
+    if whole < len(lines):
+        warnings.warn(f"{path}: the last frame is cut, and is left out", stacklevel=2)
+    comments = [match for line in lines[:whole] if (match := _CP2K_COMMENT.match(line))]
+    frames = ase_frames("\n".join([*lines[:whole], ""]), "extxyz", properties_parser=lambda _: {})
     return {
         int(comment[1]): (atoms, float(comment[2] or 0), float(comment[3]))
         for comment, atoms in zip(comments, frames, strict=True)
@@ -265,9 +284,24 @@ def _check(example: Example, number: int) -> None:
     frame, energy, forces = example
     if not len(frame) or forces.shape != (len(frame), 3):
         raise InputError(f"frame {number} needs at least one atom, and a force for each")
-    parts = {"a position": frame.positions, "an energy": energy, "a force": forces}
+    parts: dict[str, Any] = {"a position": frame.positions, "an energy": energy, "a force": forces}
     for name, values in parts.items():
         if not np.isfinite(values).all():
             raise InputError(f"frame {number} has {name} that is not finite")
     for symbol in np.unique(frame.types).tolist():
         atomic_number(symbol)
+
+
+def _doubt_lengths(frame: Frame, path: Path) -> None:
+    """Warn if the atoms' spacing suggests that bohr and Å were mixed up."""
+    numbers = [atomic_number(symbol) for symbol in frame.types.tolist()]
+    radii = require("ase.data", extra="potentials").covalent_radii[numbers]
+    nearest = np.full(len(frame), np.inf)
+    for first, second, vectors in pairs_within(frame, _LONGEST_BOND):
+        np.minimum.at(
+            nearest, first, np.linalg.norm(vectors, axis=1) / (radii[first] + radii[second])
+        )
+    usual = np.median(nearest)
+    if np.isfinite(usual) and not _USUAL_BONDS[0] < usual < _USUAL_BONDS[1]:
+        message = f"{path}: bonds are {usual:.2f} times their usual length; are the units right?"
+        warnings.warn(message, stacklevel=3)

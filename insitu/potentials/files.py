@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -30,7 +31,9 @@ def replacing(path: Path) -> Iterator[Path]:
 def require_unused(folder: Path) -> None:
     """Refuse a folder in which new files would mix with old ones."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError(f"{folder} exists and is not an empty folder: choose another, or remove it")
+        raise InputError(
+            f"{folder} exists and is not an empty folder: choose another, or remove it"
+        )
 
 
 def new_folder(folder: Path) -> Path:
@@ -72,3 +75,15 @@ def worded_lines(path: Path) -> Iterator[tuple[int, list[str]]]:
         for number, line in enumerate(file, 1):
             if words := line.partition("#")[0].split():
                 yield number, words
+
+
+def available_memory() -> int:
+    """The machine's memory in bytes, or the limit of this job or container if that is lower."""
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    membership = Path("/proc/self/cgroup")
+    group = membership.read_text().rpartition("0::")[2].strip() if membership.exists() else "/"
+    for folder in (Path(group), *Path(group).parents):
+        file = Path(f"/sys/fs/cgroup/{folder}/memory.max")
+        if file.is_file() and file.read_text().strip().isdigit():
+            limits.append(int(file.read_text()))
+    return min(limits)

@@ -62,6 +62,7 @@ class ErrorMonitor:
         types: the element of each engine type, unless the types are named as elements.
 
     Attributes:
+        alarms, worst: how many were raised, and the largest error that raised one.
         alarming: the latest frames that raised an alarm, with symbols as types.
     """
 
@@ -94,7 +95,7 @@ class ErrorMonitor:
         self.columns = (self._quantity, f"largest_{self._quantity}")
         self.alarming: list[Frame] = []
         self.alarms = 0
-        self._worst = 0.0
+        self.worst = 0.0
 
     def measure(self, frame: Frame, ranks: Ranks = ALONE) -> Reading:
         """Estimate the error of one frame."""
@@ -117,10 +118,10 @@ class ErrorMonitor:
         return Reading(values, self._alarm(whole, largest, cause, whole.ids[rows].tolist()))
 
     def _alarm(self, whole: Frame, largest: float, cause: str, ids: list[int]) -> Alarm | None:
-        if not (self.stop or self.alarms < _FREE_ALARMS or largest > _RECORD * self._worst):
+        if not (self.stop or self.alarms < _FREE_ALARMS or largest > _RECORD * self.worst):
             return None
         self.alarms += 1
-        self._worst = max(self._worst, largest)
+        self.worst = max(self.worst, largest)
         if ids:
             self.alarming = [*self.alarming[1 - _FREE_ALARMS :], whole]
         return Alarm(f"the potential has left its training data: {cause}", ids, self.stop)

@@ -225,8 +225,8 @@ def write_members(folder: Path, networks: Mapping[str, Network], shape: str, uni
         for row, i in enumerate(order, 1):
             settings.append(f"symfunction_short {element} {_words(functions[i], length)}")
             mean, half = network.mean[i], 0.5 / network.scale[i]
-            numbers = (mean - half, mean + half, mean, half / 2)
-            scaling.append(f"{index} {row} " + " ".join(f"{number:.17g}" for number in numbers))
+            limits = (mean - half, mean + half, mean, half / 2)
+            scaling.append(f"{index} {row} " + " ".join(f"{number:.17g}" for number in limits))
         layers = [
             np.concatenate([weight, bias[:, None]], axis=1)
             for weight, bias in zip(network.weights, network.biases, strict=True)

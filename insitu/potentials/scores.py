@@ -70,6 +70,8 @@ def compare_forces(
     committee: Committee, examples: Sequence[Example], progress: Progress = quiet
 ) -> ForceComparison:
     """Evaluate a committee on frames whose energies and forces are known."""
+    if not examples:
+        raise InputError("there are no frames to compare the forces on")
     forces, disagreement, misses, squares = [], [], [], np.zeros(committee.members)
     for done, (frame, energy, reference) in enumerate(examples):
         progress("comparing forces", done, len(examples))

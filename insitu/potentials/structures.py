@@ -1,15 +1,19 @@
 """The structures and trajectories that the commands start from."""
 
 import os
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from insitu.errors import InputError, require
-from insitu.frame import Frame
 from insitu.potentials.elements import TypeMap, atoms_of
-from insitu.potentials.examples import Example, ase_frames, cell_vectors, plain_text, holds_examples, read_source
-from insitu.potentials.files import replacing
+from insitu.potentials.examples import (
+    Example,
+    ase_frames,
+    cell_vectors,
+    holds_examples,
+    plain_text,
+    read_source,
+)
 from insitu.potentials.recording import recorded_timestep
 from insitu.trajectories import read
 from insitu.trajectories.formats import SUFFIXES
@@ -28,7 +32,7 @@ class Frames(NamedTuple):
 def read_frames(
     path: str | os.PathLike[str], *, units: str | None = None, cell: Any = None, types: Any = None
 ) -> Frames:
-    """Open a run's folder, reference data, or any file that `insitu.read` takes. Lengths are in Å."""
+    """Open a run's folder, reference data, or any file in Å that `insitu.read` takes."""
     path = Path(path).expanduser()
     if (path / TRAJECTORY).is_file():
         path /= TRAJECTORY
@@ -41,7 +45,11 @@ def read_frames(
 
 
 def read_structure(
-    path: str | os.PathLike[str], *, units: str | None = None, cell: Any = None, types: TypeMap = None
+    path: str | os.PathLike[str],
+    *,
+    units: str | None = None,
+    cell: Any = None,
+    types: TypeMap = None,
 ) -> Any:
     """The last frame of a file, as ASE atoms in Å. `cell` makes a bare XYZ file periodic."""
     path = Path(path).expanduser()

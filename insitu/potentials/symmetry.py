@@ -16,6 +16,7 @@ from insitu.simd import LANES
 MOST_ELEMENTS = 8
 _MOST_ZETA = 32
 _LONGEST_CUTOFF = 30.0
+_CLOSEST = 0.08  # of the cutoff; the fit spends no accuracy on distances below this
 _GENTLE = 0.6  # the largest η r_c² / power that the polynomial absorbs
 
 # A cutoff is root(t) ** power, where t = 1 - r / r_c.
@@ -134,5 +135,5 @@ def _fit_envelope(shape: str, cutoff: float, eta: float) -> list[float]:
     def over_t(t: NDArray) -> NDArray:
         return root(t) / t * np.exp(-absorbed * (cutoff * (1 - t)) ** 2 / power)
 
-    series = np.polynomial.Chebyshev.interpolate(over_t, DEGREE - 1, domain=[0, 1])
+    series = np.polynomial.Chebyshev.interpolate(over_t, DEGREE - 1, domain=[0, 1 - _CLOSEST])
     return [1 / cutoff, power, eta - absorbed, *series.convert(kind=np.polynomial.Polynomial).coef]

@@ -29,7 +29,9 @@ class Validation(NamedTuple):
             scores["rdf"] = curve_scores(self.reference.rdf, self.run.rdf)
             if self.reference.vdos and self.run.vdos:
                 scores["vdos"] = curve_scores(self.reference.vdos, self.run.vdos)
-        return {k: own | {"mean": float(np.mean([*own.values()]))} for k, own in scores.items() if own}
+        return {
+            k: own | {"mean": float(np.mean([*own.values()]))} for k, own in scores.items() if own
+        }
 
     def errors(self) -> dict[str, float]:
         """Root mean squares in eV/Å, and in eV per atom."""
@@ -50,7 +52,9 @@ class Validation(NamedTuple):
         if not (self.reference and self.run):
             return [*notes, "No RDF or VDOS score: they need a reference trajectory and a run."]
         sides = {"reference": self.reference, "run": self.run}
-        return notes + [f"No VDOS of the {k}: {side.note}." for k, side in sides.items() if side.note]
+        return notes + [
+            f"No VDOS of the {k}: {side.note}." for k, side in sides.items() if side.note
+        ]
 
 
 def frame_interval(source: Frames) -> float | None:

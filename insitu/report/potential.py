@@ -11,12 +11,13 @@ from insitu.potentials import Committee
 from insitu.potentials.scores import ForceComparison, rms
 from insitu.potentials.training.learning import Round
 from insitu.potentials.validation import Validation
+from insitu.report.charts import Series
+from insitu.report.colours import MUTED
 from insitu.report.potential_page import figure, line, write_page
 
 _MOST_POINTS = 2000
 _RELIABILITY_GROUPS = 10
 _SCORE_NAMES = {"force": "Force score", "rdf": "RDF score", "vdos": "VDOS score"}
-_DASHED = {"dash": "dash", "color": "gray"}
 
 
 def write_training_report(
@@ -32,18 +33,20 @@ def write_training_report(
         "Members": str(committee.members),
     }
 
-    def curves(field: str) -> list[dict[str, Any]]:
+    def curves(field: str) -> list[Series]:
         name, frames = field.replace("_", " "), [past.frames for past in rounds]
         values = [1e3 * getattr(past, field) for past in rounds]
         return [
-            line(name, frames[:-1], values[:-1], mode="lines+markers"),
-            line(f"{name}, last fit", frames[-1:], values[-1:], mode="markers", marker_size=11),
+            line(name, frames[:-1], values[:-1], marker="circle"),
+            line(f"{name}, last fit", frames[-1:], values[-1:], line=None, marker="square"),
         ]
 
     forces = [*curves("force_error"), *curves("disagreement")]
     figures = [
         figure("Forces on held-out frames", "training frames", "meV/Å", forces),
-        figure("Energies on held-out frames", "training frames", "meV/atom", curves("energy_error")),
+        figure(
+            "Energies on held-out frames", "training frames", "meV/atom", curves("energy_error")
+        ),
     ]
     write_page(path, f"Training for {listing(committee.elements)}", facts, notes, figures)
 
@@ -62,7 +65,7 @@ def write_validation_report(path: Path, found: Validation) -> None:
         for name, values in reference.y.items():
             traces = [
                 line("committee", run.x, run.y[name]),
-                line("reference", reference.x, values, line=_DASHED),
+                line("reference", reference.x, values, line="dash", colour=MUTED),
             ]
             title = f"{kind.upper()} of {name}: {scores[kind][name]:.1f}"
             figures.append(figure(title, *axes[kind], traces))
@@ -78,17 +81,19 @@ def _force_figures(forces: ForceComparison, committee: Committee) -> Iterator[An
         own = forces.symbols == symbol
         stride = -(-3 * own.sum() // _MOST_POINTS)
         x, y = (values[own].ravel()[::stride] for values in (forces.reference, forces.predicted))
-        traces.append(line(f"{symbol}: {score:.1f}", x, y, mode="markers", marker_size=3))
+        traces.append(line(f"{symbol}: {score:.1f}", x, y, line=None, marker="dot"))
     yield figure("Force components", "reference (eV/Å)", "committee (eV/Å)", traces)
 
     if committee.members > 1:
         factor = committee.calibration.factor if committee.calibration else 1.0
-        groups = np.array_split(np.argsort(forces.disagreement), min(_RELIABILITY_GROUPS, len(misses)))
+        groups = np.array_split(
+            np.argsort(forces.disagreement), min(_RELIABILITY_GROUPS, len(misses))
+        )
         estimated = [1e3 * factor * rms(forces.disagreement[rows]) for rows in groups]
         true = [1e3 * rms(misses[rows]) for rows in groups]
         traces = [
-            line("a tenth of the atoms", estimated, true, mode="lines+markers"),
-            line("equal", estimated, estimated, line=_DASHED),
+            line("a tenth of the atoms", estimated, true, marker="circle"),
+            line("equal", estimated, estimated, line="dash", colour=MUTED),
         ]
         name = "estimated error" if committee.calibration else "disagreement"
         yield figure(f"True error against {name}", f"{name} (meV/Å)", "true error (meV/Å)", traces)

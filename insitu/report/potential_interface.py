@@ -1,12 +1,11 @@
 """The report on water at a surface."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from insitu.potentials.interface import InterfaceProfiles
-from insitu.report.potential_page import figure, line, write_page
+from insitu.report.potential_page import figure, heat_map, line, write_page
 
 _FEWEST_SAMPLES = 20  # in a bin, for its means to be drawn
 _LEVELS = {
@@ -34,28 +33,30 @@ def write_interface_report(path: Path, found: InterfaceProfiles) -> None:
 
     cosines = np.linspace(-1, 1, found.orientation.shape[1] + 1)
     shares = np.where(is_sampled, found.orientation.T, np.nan)
-    heat = _heat_map(x, cosines, shares, "density")
-    figures.append(figure("Orientation", x_title, "cosine of dipole and normal", [heat]))
+    y_title = "cosine of dipole and normal"
+    figures.append(heat_map("Orientation", x_title, y_title, x, cosines, shares, "density"))
 
     notes = []
     if diffusion["parallel"].notna().any():
         traces = [
-            line(name, diffusion[coordinate], 1e9 * diffusion[name], mode="lines+markers")
+            line(name, diffusion[coordinate], 1e9 * diffusion[name], marker="circle")
             for name in ("parallel", "perpendicular")
         ]
         figures.append(figure("Diffusion", x_title, "10⁻⁹ m²/s", traces))
     else:
-        notes.append("No diffusion: it needs the time step, and close frames over more than the lag.")
+        notes.append(
+            "No diffusion: it needs the time step, and close frames over more than the lag."
+        )
 
     lengths = np.linalg.norm(found.map_vectors, axis=1)
     u, v = (np.linspace(0, a, n + 1) for a, n in zip(lengths, found.contact_map.shape, strict=True))
-    names = ("around", "along") if coordinate == "radius" else ("first vector", "second vector")
-    heat = _heat_map(u, v, found.contact_map.T, "kT") | {"reversescale": True}
-    figures.append(figure("Free energy in the contact layer", *(f"{n} (Å)" for n in names), [heat]))
-    facts = {"Frames": str(found.frames), "Contact layer": "{:.2f} to {:.2f} Å".format(*found.contact_layer)}
+    one, other = (
+        ("around", "along") if coordinate == "radius" else ("first vector", "second vector")
+    )
+    titles = "Free energy in the contact layer", f"{one} (Å)", f"{other} (Å)"
+    figures.append(heat_map(*titles, u, v, found.contact_map.T, "kT"))
+    facts = {
+        "Frames": str(found.frames),
+        "Contact layer": "{:.2f} to {:.2f} Å".format(*found.contact_layer),
+    }
     write_page(path, "Water at the interface", facts, notes, figures)
-
-
-def _heat_map(x: Any, y: Any, z: Any, unit: str) -> dict[str, Any]:
-    style = {"colorscale": "Viridis", "colorbar": {"title": unit}}
-    return {"type": "heatmap", "x": x, "y": y, "z": z} | style

@@ -1,34 +1,49 @@
-"""The page that the reports on potentials share: a table, some notes, and plots."""
+"""The page that the reports on potentials share: some facts, some notes, and a grid of plots."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
-from insitu.errors import require
-from insitu.potentials.files import replacing
+import numpy as np
+from numpy.typing import ArrayLike
 
-_PAGE = """<!doctype html><html lang="en"><meta charset="utf-8"><title>{{ title }}</title>
-<style>body{font:16px system-ui;max-width:70em;margin:2em auto}td{padding:0 1em}
-main{display:grid;grid-template-columns:1fr 1fr}</style><h1>{{ title }}</h1>
-<table>{% for k, v in facts.items() %}<tr><td>{{ k }}<td>{{ v }}{% endfor %}</table>
-{% for note in notes %}<p>{{ note }}{% endfor %}
-<main>{% for plot in plots %}<div>{{ plot | safe }}</div>{% endfor %}</main></html>"""
+from insitu.report import page
+from insitu.report.charts import Chart, Panel, Series
+from insitu.report.colours import INK, SERIES
+from insitu.report.output import writing
+from insitu.report.plots import packed
+
+_HEIGHT = 2.4
 
 
 def write_page(
     path: Path, title: str, facts: Mapping[str, str], notes: Sequence[str], figures: Sequence[Any]
 ) -> None:
-    plots = [f.to_html(full_html=False, include_plotlyjs=not i) for i, f in enumerate(figures)]
-    template = require("jinja2", extra="potentials").Template(_PAGE, autoescape=True)
-    with replacing(path) as temporary:
-        temporary.write_text(template.render(title=title, facts=facts, notes=notes, plots=plots))
+    report = page.Page(title)
+    report.add("main", [page.facts(facts), *map(page.note, notes), page.side_by_side(*figures)])
+    with writing(path) as partial:
+        partial.write_text(report.html(), encoding="utf-8")
 
 
-def figure(title: str, x_title: str, y_title: str, traces: Sequence[dict[str, Any]]) -> Any:
-    layout = {"title": title, "xaxis_title": x_title, "yaxis_title": y_title, "height": 380}
-    plot = require("plotly.graph_objects", extra="potentials").Figure(list(traces))
-    return plot.update_layout(template="simple_white", **layout)
+def line(name: str, x: ArrayLike, y: ArrayLike, **style: Any) -> Series:
+    return Series(name, np.asarray(x, float), np.asarray(y, float), **style)
 
 
-def line(name: str, x: Any, y: Any, **style: Any) -> dict[str, Any]:
-    return {"type": "scatter", "mode": "lines", "name": name, "x": x, "y": y} | style
+def figure(title: str, x_title: str, y_title: str, lines: Sequence[Series]) -> Any:
+    """Lines that have no colour of their own take the next one."""
+    colours = cycle(SERIES)
+    lines = [replace(own, colour=next(colours)) if own.colour == INK else own for own in lines]
+    panel = Panel(y_title, lines, height=_HEIGHT, legend=len(lines) > 1)
+    return page.chart(Chart(title, x_title, [panel]))
+
+
+def heat_map(
+    title: str, x_title: str, y_title: str, x: ArrayLike, y: ArrayLike, z: ArrayLike, unit: str
+) -> Any:
+    """`z` has a row for each y. The axes give the cells' centres, or their edges."""
+    values = packed(z, "f4") | {"shape": ",".join(map(str, np.shape(z)))}
+    trace = {"type": "heatmap", "x": packed(x, "f4"), "y": packed(y, "f4"), "z": values}
+    style = {"colorscale": "Viridis", "colorbar": {"title": {"text": unit}, "thickness": 12}}
+    return figure(title, x_title, y_title, []) | {"data": [trace | style]}

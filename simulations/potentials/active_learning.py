@@ -30,7 +30,9 @@ for selection in ("committee", "random"):
     errors, worst = [], []
     for seed in SEEDS:
         folder = arguments.out / f"{selection}-{seed}"
-        rounds = train(pool, folder, held_out=test, selection=selection, seed=seed, **settings).rounds
+        rounds = train(
+            pool, folder, held_out=test, selection=selection, seed=seed, **settings
+        ).rounds
         errors.append([1e3 * past.force_error for past in rounds[:-1]])
         found = compare_forces(Committee.load(folder), test)
         misses = np.linalg.norm(found.predicted - found.reference, axis=1)

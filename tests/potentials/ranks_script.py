@@ -5,8 +5,8 @@ import sys
 import numpy as np
 
 import insitu
-from insitu.engines.potential_dynamics import start_dynamics
 from insitu.engines.lammps.potential_dynamics import gathered
+from insitu.engines.potential_dynamics import start_dynamics
 from insitu.potentials import Committee, ErrorMonitor
 from insitu.potentials.scores import rms
 from tests.potentials.support import alloy

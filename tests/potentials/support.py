@@ -84,7 +84,9 @@ def plain_energies(committee, atoms):
                 continue
             is_a, is_b = (kinds == name for name in f.neighbours)
             terms = 2.0 ** (1 - f.zeta) * (1 + f.sign * cosine) ** f.zeta
-            terms *= envelope(r)[j] * envelope(r)[k] * (envelope(apart) if f.kind == "narrow" else 1)
+            terms *= (
+                envelope(r)[j] * envelope(r)[k] * (envelope(apart) if f.kind == "narrow" else 1)
+            )
             values.append(terms[is_a[j] & is_b[k] | is_b[j] & is_a[k]].sum())
         signal = np.tile((values - network.mean) * network.scale, (committee.members, 1))
         for weights, biases in zip(network.weights, network.biases, strict=True):

@@ -24,9 +24,14 @@ def oscillators(interval):
     """H vibrates at 500 and 3500 per cm with equal energies, and O at 1600."""
     rng = np.random.default_rng(0)
     omega = 2 * np.pi * 2.99792458e-5 * np.array([[500], [3500], [1600], [1600]])
-    phases, sites = rng.uniform(0, 7, (4, 3)), np.array([[0, 0, 0], [2, 0, 0], [0, 2, 0], [0, 0, 2]])
+    phases, sites = (
+        rng.uniform(0, 7, (4, 3)),
+        np.array([[0, 0, 0], [2, 0, 0], [0, 2, 0], [0, 0, 2]]),
+    )
     for time in np.arange(0, 5500, interval):
-        yield Frame((sites + 0.01 / omega * np.sin(omega * time + phases)) % 6, [6] * 3, list("HHOO"))
+        yield Frame(
+            (sites + 0.01 / omega * np.sin(omega * time + phases)) % 6, [6] * 3, list("HHOO")
+        )
 
 
 def test_vdos_has_the_right_peaks_and_weights_at_any_interval():

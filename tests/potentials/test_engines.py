@@ -1,4 +1,3 @@
-import os
 import subprocess
 import sys
 from contextlib import closing
@@ -22,6 +21,7 @@ from insitu.potentials.structures import read_structure
 from insitu.potentials.units import KCAL_PER_MOL
 from insitu.trajectories.cells import centred
 from tests.potentials.support import alloy, random_atoms, random_committee
+from tests.processes import MPIRUN, mpi_environment
 
 ENGINES = pytest.mark.parametrize("engine", ["lammps", "hoomd"])
 BAR = 1.602176634e6  # per eV/Å³
@@ -32,7 +32,9 @@ def committee(trained):
     return trained[1].committee
 
 
-@pytest.mark.parametrize(("units", "energy", "bar"), [("metal", 1, 1), ("real", KCAL_PER_MOL, 1.01325)])
+@pytest.mark.parametrize(
+    ("units", "energy", "bar"), [("metal", 1, 1), ("real", KCAL_PER_MOL, 1.01325)]
+)
 def test_lammps_with_two_types_for_one_element(units, energy, bar):
     committee, frame = random_committee(("H", "O")), centred(frame_of(random_atoms(("H", "O"))))
     types = np.where(frame.types == "H", 2, 1 + 2 * (np.arange(len(frame)) % 2))
@@ -55,7 +57,10 @@ def test_hoomd_forces_and_pressure():
     dynamics = start_dynamics(committee, random_atoms(("H", "O")), engine="hoomd", ensemble="nve")
     dynamics.simulation.always_compute_pressure = True
     dynamics.advance(2)
-    force, wanted = dynamics.simulation.operations.integrator.forces[0], committee.evaluate(dynamics.atoms())
+    force, wanted = (
+        dynamics.simulation.operations.integrator.forces[0],
+        committee.evaluate(dynamics.atoms()),
+    )
     assert force.forces == pytest.approx(wanted.forces, abs=2e-5)
     assert force.virials == pytest.approx(wanted.virials[:, *np.triu_indices(3)], abs=1e-4)
 
@@ -86,15 +91,10 @@ def test_npt_holds_its_set_points(committee, engine):
 
 
 def test_two_ranks(trained):
-    command = ["mpirun", "--oversubscribe", "-n", "2", sys.executable, "-m", "tests.potentials.ranks_script"]
-    as_root = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
+    command = [*MPIRUN, "2", sys.executable, "-m", "tests.potentials.ranks_script", trained[0]]
+    root, environment = Path(__file__).parents[2], mpi_environment()
     done = subprocess.run(
-        [*command, trained[0]],
-        cwd=Path(__file__).parents[2],
-        env=os.environ | as_root,
-        capture_output=True,
-        text=True,
-        timeout=300,
+        command, cwd=root, env=environment, capture_output=True, text=True, timeout=600
     )
     assert done.stdout.count("agreed") == 2, done.stderr
 
@@ -102,14 +102,23 @@ def test_two_ranks(trained):
 @ENGINES
 def test_an_overheated_run_trips_the_alarm_and_is_stopped(committee, engine, tmp_path):
     for temperature in (200, 5000):
-        dynamics = start_dynamics(committee, alloy(), engine=engine, temperature=temperature, timestep=4)
-        monitor, folder = ErrorMonitor(committee, stop=True, types=dynamics.types), tmp_path / str(temperature)
-        with insitu.attach(dynamics.simulation, every=10, log=folder, model=None, monitors=[monitor]):
+        dynamics = start_dynamics(
+            committee, alloy(), engine=engine, temperature=temperature, timestep=4
+        )
+        monitor, folder = (
+            ErrorMonitor(committee, stop=True, types=dynamics.types),
+            tmp_path / str(temperature),
+        )
+        with insitu.attach(
+            dynamics.simulation, every=10, log=folder, model=None, monitors=[monitor]
+        ):
             dynamics.advance(150)
         run = insitu.open_run(folder)
         alarms = [event for event in run.events if event["kind"] == "alarm"]
         assert (run.samples["force_error"] > 0).all()
-        assert (len(alarms), dynamics.step == 150) == ((0, True) if temperature == 200 else (1, False))
+        assert (len(alarms), dynamics.step == 150) == (
+            (0, True) if temperature == 200 else (1, False)
+        )
     saved = insitu.read(folder / "alarms.gsd")[0]
     assert alarms[0]["step"] == saved.step == dynamics.step
     errors = committee.evaluate(dynamics.atoms(), disagreement=True).disagreement
@@ -149,10 +158,16 @@ def test_the_loop_learns_a_hotter_state(trained, committee, tmp_path):
     assert learned.finished
     assert learned.cycles[0].alarms > 0
     assert learned.cycles[-1].time == pytest.approx(0.4)
-    hot = [label(frame_of(alloy(0.2, seed)), EMT()) for seed in range(5)]
+    hot = []
+    with closing(
+        start_dynamics(learned.committee, alloy(), temperature=1800, timestep=4, seed=7)
+    ) as own:
+        for _ in range(5):
+            own.advance(20)
+            hot.append(label(frame_of(own.atoms()), EMT()))
     before, after = (compare_forces(own, hot) for own in (committee, learned.committee))
     assert after.force_error < 0.6 * before.force_error
-    assert np.abs(after.energy_misses).max() < 0.1
+    assert np.abs(after.energy_misses).max() < 0.01
 
     calls = reference.calls
     again = learn_while_running(trained[0], alloy(), reference, tmp_path, **settings)

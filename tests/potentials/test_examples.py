@@ -24,7 +24,12 @@ def assert_same(found, wanted):
     [
         lambda text: text,
         lambda text: "\ufeff" + text.replace("\n", "\r\n"),
-        lambda text: "\n" + text.replace("\nbegin", "\n\nBEGIN set=train\ncomment we begin\n").replace("\n32\n", "\n\n32\n"),
+        lambda text: (
+            "\n"
+            + text.replace("\nbegin", "\n\nBEGIN set=train\ncomment we begin\n").replace(
+                "\n32\n", "\n\n32\n"
+            )
+        ),
     ],
 )
 def test_both_units_give_the_same_data(tmp_path, examples, saved):
@@ -44,6 +49,8 @@ def test_units_are_never_guessed_and_faults_are_named(tmp_path, examples):
         read_source(path)
     with pytest.raises(InputError, match="Lengths: bohr"):
         read_source(path, units="bohr")
+    with pytest.warns(UserWarning, match="are the units right"):
+        read_source(path, units="angstrom,eV")
     path.write_text(path.read_text()[:-500])
     with pytest.raises(InputError, match="is it cut"):
         read_source(path, units="bohr,hartree")
@@ -72,6 +79,9 @@ def test_cp2k(shared, tmp_path):
     cut.write_text("".join(cut.read_text().splitlines(keepends=True)[14:]))
     with pytest.warns(UserWarning, match="1 frames have no forces"):
         assert_same(read_source(tmp_path, cell="12.6,12.6,12.6").examples, source.examples[1:])
+    cut.write_text(cut.read_text()[:-4])
+    with pytest.warns(UserWarning, match="last frame is cut|no forces"):
+        assert_same(read_source(tmp_path, cell=[12.6] * 3).examples, source.examples[1:2])
 
 
 def test_deepmd(shared):

@@ -47,7 +47,9 @@ def test_hydrogen_bonds_match_a_plain_loop(water):
 @pytest.mark.parametrize("sign", [1, -1])
 def test_a_drifting_slab_with_known_layers(sign, tmp_path):
     rng, up = np.random.default_rng(0), np.array([0, 0, sign])
-    analysis = Interface(axis="z" if sign > 0 else "-z", bin_width=0.5, repeats=(8, 8), out=tmp_path)
+    analysis = Interface(
+        axis="z" if sign > 0 else "-z", bin_width=0.5, repeats=(8, 8), out=tmp_path
+    )
     for step in range(20):
         adsorbed = SHEET + np.array([1.3, 0.3, 2.2])
         liquid = rng.uniform([0, 0, 5], [20, 20, 20], (200, 3))

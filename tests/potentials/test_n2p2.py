@@ -1,13 +1,16 @@
+import runpy
 import shutil
+import sys
 
 import numpy as np
 import pytest
+from ase.build import nanotube
 
 from benchmarks.potential_speed import with_hdnnp
 from insitu import InputError
 from insitu.engines.lammps.potential_dynamics import gathered
 from insitu.potentials import Committee, compare_forces
-from insitu.potentials.elements import frame_of
+from insitu.potentials.elements import atoms_of, frame_of
 from insitu.potentials.n2p2 import UnitsWarning
 from insitu.trajectories.cells import centred
 from tests.potentials.support import random_atoms, random_committee, unusual_functions
@@ -27,26 +30,38 @@ def assert_matches_hdnnp(folder, frame, members=(0,)):
         lmp.close()
 
 
-@pytest.mark.parametrize(
-    ("name", "guest"),
-    [
-        ("committees/f-h2o", "F"),
-        ("committees/cnt-h2o", "C"),
-        ("committees/tio2-h2o", "Ti"),
-        ("water-revpbe0/committee", "O"),
-    ],
-)
-def test_published_committees_match_pair_hdnnp(shared, water, name, guest):
-    frame = water[0].frame.select(np.arange(192))
-    frame.types = frame.types.astype("U2")
-    frame.types[np.flatnonzero(frame.types == "O")[: 1 if guest == "F" else 6]] = guest
-    assert_matches_hdnnp(shared / "data" / name, frame, members=(0, 7))
+@pytest.mark.parametrize("name", ["committees/f-h2o", "water-revpbe0/committee"])
+def test_published_water_committees_match_pair_hdnnp(shared, water, name):
+    atoms = atoms_of(water[0].frame)
+    if "f-h2o" in name:
+        atoms.symbols[0] = "F"
+        del atoms[1:3]
+    assert_matches_hdnnp(shared / "data" / name, frame_of(atoms), members=(0, 7))
 
 
-def test_the_published_score_and_the_notice_of_units(shared, water):
+def test_the_published_nanotube_committee_matches_pair_hdnnp(shared, water):
+    atoms, liquid = nanotube(12, 12, length=5, vacuum=5), atoms_of(water[0].frame)
+    atoms.pbc = True
+    atoms.rattle(0.03)
+    for index, place in enumerate(centred(water[0].frame).positions[::3]):
+        if np.hypot(*place[:2]) < 4.8:
+            molecule = liquid[3 * index : 3 * index + 3]
+            molecule.translate(place - molecule.positions[0] + atoms.cell.diagonal() / 2)
+            atoms += molecule
+    assert_matches_hdnnp(shared / "data/committees/cnt-h2o", frame_of(atoms), members=(0, 7))
+
+
+def test_the_published_rutile_committee_matches_pair_hdnnp(shared, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["", str(tmp_path / "slab.xyz"), "2", "1"])
+    atoms = runpy.run_module("simulations.potentials.rutile_slab")["atoms"]
+    atoms.rattle(0.03)
+    assert_matches_hdnnp(shared / "data/committees/tio2-h2o", frame_of(atoms), members=(0, 7))
+
+
+def test_the_published_error_and_the_notice_of_units(shared, water):
     with pytest.warns(UnitsWarning, match="bohr and hartree"):
         committee = Committee.load(shared / "data/committees/f-h2o")
-    assert compare_forces(committee, water).score == pytest.approx(94.7, abs=0.05)
+    assert compare_forces(committee, water).force_error == pytest.approx(0.0427, abs=3e-4)
 
 
 @pytest.mark.parametrize(
@@ -84,7 +99,10 @@ def edit(path, old, new):
     [
         ("center_symmetry_functions\n", ""),
         ("scale_symmetry_functions\n", ""),
-        ("scale_symmetry_functions\ncenter_symmetry_functions\n", "scale_symmetry_functions_sigma\n"),
+        (
+            "scale_symmetry_functions\ncenter_symmetry_functions\n",
+            "scale_symmetry_functions_sigma\n",
+        ),
         ("scale_min_short 0.0", "scale_min_short -1.0"),
         ("cutoff_type", "normalize_nodes\natom_energy O -3.5\ncutoff_type"),
         ("cutoff_type", "mean_energy -2.0\nconv_energy 3.0\nconv_length 1.7\ncutoff_type"),

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from insitu import InputError
-from insitu.potentials import Committee, compare_forces, train
+from insitu.potentials import Committee, Example, compare_forces, train
+from insitu.potentials.elements import frame_of
 from insitu.potentials.scores import rms
 from insitu.potentials.training import samples
 from insitu.potentials.training.fit import Members
@@ -12,8 +13,6 @@ from insitu.potentials.training.gradient import ENERGY_WEIGHT, loss_and_gradient
 from insitu.potentials.training.learning import training_data
 from insitu.potentials.training.samples import Describer
 from tests.potentials.support import alloy_examples, random_atoms
-from insitu.potentials import Example
-from insitu.potentials.elements import frame_of
 
 QUICK = {"members": 3, "frames_per_round": 4, "round_steps": 20, "final_steps": 20}
 
@@ -49,14 +48,20 @@ def test_it_learns_and_knows_its_error(trained):
     found = compare_forces(committee, alloy_examples(14, seed=1))
     assert found.score > 97
     assert rms(found.energy_misses) < 2e-3
-    assert 1 / 1.5 < committee.calibration.factor * rms(found.disagreement) / found.force_error < 1.5
+    assert (
+        1 / 1.5 < committee.calibration.factor * rms(found.disagreement) / found.force_error < 1.5
+    )
     fitted, held_out = training_data(folder)
     assert not {e.energy for e in fitted} & {e.energy for e in held_out}
 
 
 def test_the_frames_with_most_disagreement_are_chosen(trained, examples):
     folder = trained[0]
-    pool = [e for e in examples if all(abs(e.energy - h.energy) > 1e-9 for h in training_data(folder)[1])]
+    pool = [
+        e
+        for e in examples
+        if all(abs(e.energy - h.energy) > 1e-9 for h in training_data(folder)[1])
+    ]
     chosen = json.loads((folder / "training.json").read_text())["chosen"]
     first = Committee.load(folder / "rounds/001.npz")
     means = np.array([first.evaluate(e.frame, disagreement=True).disagreement.mean() for e in pool])
@@ -97,7 +102,9 @@ def test_a_failed_member_is_named_and_the_others_are_kept(trained, examples, tmp
     members = Members.of(trained[1].committee)
     members.layers[0][-1][2] = 1e30
     with pytest.warns(UserWarning, match="member 3 failed to train: its loss was not finite"):
-        training = train(examples, tmp_path, start=members.committee(), selection="all", final_steps=30)
+        training = train(
+            examples, tmp_path, start=members.committee(), selection="all", final_steps=30
+        )
     assert Committee.load(tmp_path).members == 7
     assert len(training.failures) == 1
 

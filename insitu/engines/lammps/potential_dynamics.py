@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from insitu.engines.lammps.potential import use_committee
 from insitu.engines.potential_dynamics import BAROSTAT_TIME, THERMOSTAT_TIME, TIME_UNIT, Dynamics
+from insitu.errors import FrameError
 from insitu.frame import Frame
 from insitu.potentials import Committee
 
@@ -67,7 +68,12 @@ class EngineDynamics(Dynamics):
         return self.simulation.extract_global("ntimestep")
 
     def advance(self, steps: int) -> None:
-        self.simulation.command(f"run {steps} pre {'no' if self._is_set_up else 'yes'} post no")
+        try:
+            self.simulation.command(f"run {steps} pre {'no' if self._is_set_up else 'yes'} post no")
+        except Exception as error:
+            if type(error) is not Exception:  # LAMMPS has no class of its own
+                raise
+            raise FrameError(f"the run broke down at step {self.step}: {error}") from None
         self._is_set_up = True
 
     def frame(self) -> Frame:

@@ -70,7 +70,9 @@ class InterfaceProfiles(NamedTuple):
         tables = {
             "profile": self.profile,
             "diffusion": self.diffusion,
-            "orientation": self.profile.iloc[:, :1].join(pd.DataFrame(self.orientation, None, cosines)),
+            "orientation": self.profile.iloc[:, :1].join(
+                pd.DataFrame(self.orientation, None, cosines)
+            ),
             "contact-map": pd.DataFrame(
                 {"u": cells[:, 0], "v": cells[:, 1], "free_energy": self.contact_map.ravel()}
             ),
@@ -93,7 +95,12 @@ class Interface:
     columns = ("water_molecules", "hydrogen_bonds")
 
     def __init__(
-        self, committee: Committee | None = None, *, types: TypeMap = None, out: str | os.PathLike[str] | None = None, **settings: Any
+        self,
+        committee: Committee | None = None,
+        *,
+        types: TypeMap = None,
+        out: str | os.PathLike[str] | None = None,
+        **settings: Any,
     ) -> None:
         self.settings = InterfaceSettings.checked(settings, "interface")
         self._committee, self._types, self._out = committee, types, out
@@ -127,11 +134,15 @@ class Interface:
         if not np.array_equal(frame.types, self._symbols):
             raise FrameError(f"at step {frame.step}, the atoms are not those of the first frame")
         water, sums = find_water(frame), self._sums
-        errors = self._committee and force_errors(self._committee, frame, ranks)
+        errors = force_errors(self._committee, frame, ranks) if self._committee else None
         depth, normal, lateral = self._geometry.place(frame, frame.positions)
         own = water.oxygens
         cosines = (water.dipoles * normal[own]).sum(axis=1)
-        bonds = {"donated": water.donated, "accepted": water.accepted, "surface": water.with_surface}
+        bonds = {
+            "donated": water.donated,
+            "accepted": water.accepted,
+            "surface": water.with_surface,
+        }
         sums.add(depth[own], molecules=1.0, cosine=cosines, **bonds)
         sums.add(depth[water.hydrogens.ravel()], hydrogens=1.0)
         sums.count("orientation", depth[own], (cosines[:, None] + 1) / 2, (COSINE_BINS,))

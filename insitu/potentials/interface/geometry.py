@@ -100,7 +100,9 @@ class Tube:
         trials = np.stack(np.meshgrid(*[np.linspace(0, 1, 16, endpoint=False)] * 2), -1)
         others = frame.box[[(axis + 1) % 3, (axis + 2) % 3]]
         centres = [frame.positions[solid].mean(axis=0), *(trials.reshape(-1, 2) @ others)]
-        centres = [c + nearest_image(frame.positions[solid] - c, frame).mean(axis=0) for c in centres]
+        centres = [
+            c + nearest_image(frame.positions[solid] - c, frame).mean(axis=0) for c in centres
+        ]
         radii = [np.abs(self._plane(frame, frame.positions[solid], c)) for c in centres]
         best = int(np.argmin([own.std() for own in radii]))
         self.radius = float(radii[best].mean())

@@ -16,7 +16,7 @@ class Sums:
 
     @property
     def edges(self) -> NDArray[np.float64]:
-        return self._start + self._width * np.arange(self._bins + 1)
+        return self._start + self._width * np.arange(self._bins + 1, dtype=np.float64)
 
     @property
     def centres(self) -> NDArray[np.float64]:

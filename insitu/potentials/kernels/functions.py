@@ -48,7 +48,7 @@ def exp(x: Vector) -> Vector:
     square = rest * rest
     high = (rest * (1 / 120) + 1 / 24) + square * (rest * (1 / 5040) + 1 / 720)
     series = (rest + 1) + square * ((rest * (1 / 6) + 0.5) + square * high)
-    return series * _low_bits_as_exponent(rounded)
+    return series * _low_bits_as_exponent(rounded)  # type: ignore[call-arg]
 
 
 @step

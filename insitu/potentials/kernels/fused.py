@@ -147,9 +147,7 @@ def evaluate_bonds(
     for atom in range(len(centres)):
         most = max(most, bond_start[atom + 1] - bond_start[atom])
     room = (most // LANES + elements + 1) * LANES
-    neurons = 0
-    for width in networks.widths.flat:
-        neurons += width
+    neurons = networks.widths.sum()
 
     integers = np.empty((3, room), np.int64)
     rows = np.empty((SHELL_ROWS + 2 * envelopes, room), np.float32)

@@ -13,7 +13,7 @@ from insitu.jit import step
 from insitu.potentials.kernels.functions import exp, lane_sum
 from insitu.simd import LANES, Pointer, Vector, load, maximum, select, splat, sqrt, store
 
-DEGREE = 7
+DEGREE = 8
 
 # The columns of `Basis.envelopes`. STEEPNESS is an η too large for the polynomial to absorb.
 PER_CUTOFF, POWER, STEEPNESS, COEFFICIENTS = 0, 1, 2, 3

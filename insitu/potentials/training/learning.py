@@ -162,6 +162,26 @@ def training_data(folder: Path) -> tuple[list[Example], list[Example]]:
     return read_source(folder / TRAINED_ON).examples, read_source(folder / HELD_OUT).examples
 
 
+def not_trained_on(examples: Sequence[Example], model: Path) -> list[Example]:
+    """Leave out the frames that a training folder has fitted: they would flatter it."""
+    if not (model / TRAINED_ON).is_file():
+        return list(examples)
+
+    fitted: dict[float, list[NDArray]] = {}
+    for frame, energy, _ in read_source(model / TRAINED_ON).examples:
+        fitted.setdefault(energy, []).append(frame.positions[0])
+    unseen = [
+        example
+        for example in examples
+        if not any(
+            np.allclose(example.frame.positions[0], p) for p in fitted.get(example.energy, [])
+        )
+    ]
+    if left_out := len(examples) - len(unseen):
+        warnings.warn(f"{left_out} frames are left out, since it was trained on them", stacklevel=2)
+    return unseen
+
+
 def _checkpoint(folder: Path, number: int) -> Path:
     return folder / "rounds" / f"{number:03d}.npz"
 
@@ -193,8 +213,8 @@ def _by_disagreement(
     committee: Committee, pool: Sequence[Example], rest: NDArray, wanted: int, progress: Progress
 ) -> NDArray:
     atoms = np.cumsum([len(pool[index].frame) for index in rest])
-    rest = rest[: max(np.searchsorted(atoms, _CANDIDATE_ATOMS), 5 * wanted)]
-    means = []
+    rest = rest[: max(int(np.searchsorted(atoms, _CANDIDATE_ATOMS)), 5 * wanted)]
+    means: list[float] = []
     for index in rest:
         progress("choosing frames", len(means), len(rest))
         prediction = committee.evaluate(pool[index].frame, disagreement=True)

@@ -3,9 +3,7 @@
 These never change during a fit, so they are computed once and kept.
 """
 
-import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +14,7 @@ from insitu.frame import Frame
 from insitu.potentials.elements import element_indices
 from insitu.potentials.evaluation import Evaluator, Network, Piece
 from insitu.potentials.examples import Example
+from insitu.potentials.files import available_memory
 from insitu.potentials.kernels.fused import CHANNELS
 from insitu.potentials.symmetry import generic_functions
 from insitu.threads import thread_count
@@ -88,7 +87,7 @@ class Describer:
 
     def sample(self, example: Example) -> Sample:
         """Describe one frame. Its atoms are put in the grid's order, and turned to its axes."""
-        elements, axes, pieces = self._pieces(example.frame, self._channels.max() + 1)
+        elements, axes, pieces = self._pieces(example.frame, len(self.functions))
         order = np.concatenate([piece.atoms for piece in pieces])
         slopes = []
         for atoms, bond_start, neighbours, _, _, gradients in pieces:
@@ -121,18 +120,6 @@ class Describer:
         if per_frame * frames > available:
             raise InputError(
                 f"training on {frames} frames needs about {per_frame * frames / 1e9:.3g} GB "
-                f"({per_frame / 1e6:.3g} MB each), and {available / 1e9:.3g} GB can be used: set "
-                f"max_frames (--max-frames) to {int(available / per_frame)} or less"
+                f"({per_frame / 1e6:.3g} MB each), and {available / 1e9:.3g} GB can be used: let "
+                f"the committee choose, with max_frames set to {int(available / per_frame)} or less"
             )
-
-
-def available_memory() -> int:
-    """The machine's memory in bytes, or the limit of this job or container if that is lower."""
-    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
-    membership = Path("/proc/self/cgroup")
-    group = membership.read_text().rpartition("0::")[2].strip() if membership.exists() else "/"
-    for folder in (Path(group), *Path(group).parents):
-        file = Path(f"/sys/fs/cgroup/{folder}/memory.max")
-        if file.is_file() and file.read_text().strip().isdigit():
-            limits.append(int(file.read_text()))
-    return min(limits)
