@@ -23,6 +23,7 @@ dependencies:
   - matplotlib-base
   # sweeps and reports
   - signac
+  - joblib
   - plotly
   - jinja2
   - fastparquet

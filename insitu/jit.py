@@ -29,6 +29,7 @@ _SOURCES = {
     "phases": ("structure/*.py", "phases/network.py", "phases/order.py"),
     "potentials": ("structure/brick.py", "structure/grid.py", "potentials/kernels/*.py"),
 }
+_COMPILED = "compiled"
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 PRECOMPILED = _PACKAGE / "precompiled"
@@ -50,8 +51,8 @@ def cache_folder(subpackage: str) -> Path:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
     except OSError:  # compute nodes often mount the home folder read-only
-        folder = Path(tempfile.mkdtemp(prefix="insitu-"))
-        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+        folder = _private_scratch() / name
+        folder.mkdir(exist_ok=True)
     if (PRECOMPILED / name).is_dir():
         with _exclusive(folder, "copied") as first:
             if first:
@@ -59,11 +60,29 @@ def cache_folder(subpackage: str) -> Path:
     return folder
 
 
+def _private_scratch() -> Path:
+    """A folder that this user's processes on a node share. Compiled code must be their own."""
+    folder = Path(tempfile.gettempdir(), f"insitu-kernels-{os.getuid()}")
+    folder.mkdir(0o700, exist_ok=True)
+    status = folder.lstat()
+    if status.st_uid != os.getuid() or status.st_mode & 0o077:
+        folder = Path(tempfile.mkdtemp(prefix="insitu-"))
+        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder
+
+
+def keep_beside_package(*subpackages: str) -> None:
+    """Leave what has been compiled in the installation, for all of its users."""
+    for folder in map(cache_folder, subpackages):
+        _copy_files(folder, PRECOMPILED / folder.name)
+
+
 def _copy_files(source: Path, target: Path) -> None:
-    # Not copytree, which would carry the read-only modes along.
-    for file in source.glob("*/*"):
-        (target / file.parent.name).mkdir(exist_ok=True)
-        shutil.copyfile(file, target / file.relative_to(source))
+    # Not copytree, which would carry the modes along. The marker of a finished job goes last.
+    for file in [*source.glob("*/*"), *source.glob(_COMPILED)]:
+        copy = target / file.relative_to(source)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file, copy)
 
 
 @contextmanager
@@ -83,7 +102,7 @@ def _exclusive(folder: Path, task: str) -> Iterator[bool]:
 @contextmanager
 def compiling_once(subpackage: str) -> Iterator[bool]:
     """Make processes that start together wait for one compilation. Yields True to that one."""
-    with _exclusive(cache_folder(subpackage), "compiled") as first:
+    with _exclusive(cache_folder(subpackage), _COMPILED) as first:
         yield first
 
 

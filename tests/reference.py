@@ -5,7 +5,7 @@ from functools import cache
 from math import factorial, sqrt
 
 import numpy as np
-from scipy.spatial import Voronoi
+from scipy.spatial import Delaunay, Voronoi
 from scipy.special import sph_harm_y
 
 
@@ -28,6 +28,10 @@ def qhull_bonds(frame, images=1, with_areas=False):
         )
         keep = (abs(fractions - 0.5) < 0.5 + margin).all(axis=1)
         points, owner = points[keep], owner[keep]
+    if not frame.periodic.any():  # SciPy's diagram leaves out some unbounded faces
+        starts, others = Delaunay(points).vertex_neighbor_vertices
+        pairs = np.column_stack([np.repeat(owner, np.diff(starts)), others])
+        return pairs, points[pairs[:, 1]] - points[pairs[:, 0]]
     return _ridges(points, owner, n, with_areas)
 
 

@@ -18,7 +18,7 @@ MOST_TRACER_FRAMES = 256
 
 
 class Curves:
-    """Means over the frames after step `since`. g(r) extends to `reach`, once that is known."""
+    """Means over the frames from step `since` on. g(r) extends to `reach`, once that is known."""
 
     def __init__(self, species: tuple[str, ...], since: int, reach: float = 0.0) -> None:
         self.species, self.since, self.reach, self.frames = species, since, reach, 0
@@ -115,5 +115,5 @@ class Curves:
             self._ideal[a, b] = self._ideal[b, a] = pair["weight"] * shells
             self._found[a, b] = self._found[b, a] = self._ideal[a, b] * pair["g"]
         for one in tracers:
-            if one.step > self.since:
+            if one.step >= self.since:
                 self._follow(one)

@@ -16,7 +16,7 @@ from insitu.structure.tessellation import Tessellation, check_positions, tessell
 from insitu.structure.workspace import Workspace
 
 PAIR_REACH = 4.0  # of g(r), in typical spacings
-PAIR_CENTRES = 1000  # of each species in a frame
+PAIR_CENTRES = 500  # of each species in a frame
 TRACERS = 256
 FOREIGN_SHARE = 0.5  # of unknown sites, beyond which the model is not for this system
 

@@ -66,7 +66,7 @@ class Pipeline:
         selector, warnings = sites_of(options.species, classifier, frame, ranks)
         self.columns = Columns(classifier, selector, options)
         with ranks.together():
-            compile_kernels(classifier, quiet=options.quiet)
+            compile_kernels(quiet=options.quiet)
         is_guess = options.has_default_model and not selector.is_built
         self.observer = Observer(classifier, selector, ranks, options.threads, is_guess)
         self.cost = Cost()

@@ -23,6 +23,11 @@ _GROWTH = 1.08  # of the samples between two estimates, whose cost so stays negl
 _FEWEST_RAMP_FRAMES = 4
 
 
+def _held(*set_points: float) -> str:
+    """Set points as text, in which NaN equals NaN."""
+    return repr([float(value) for value in set_points])
+
+
 class Estimates(NamedTuple):
     response: Response
     diffusion: DiffusionEstimate
@@ -75,7 +80,7 @@ class Statistics:
 
     def add_thermo(self, state: State) -> None:
         thermo, self.step = state.thermo, state.step
-        held = repr((state.set_temperature, state.set_pressure, thermo.molecules))  # NaN equals NaN
+        held = _held(state.set_temperature, state.set_pressure, thermo.molecules or 0)
         has_moved = self._held not in (None, held)
         if has_moved != self._has_moved:
             self._restart_curves()
@@ -161,7 +166,7 @@ class Statistics:
         """Carry on from a log. `is_settled` if its last sample ended a transition."""
         self._is_in_transition = is_in_transition
         rows = run.last_stage_rows(layout.THERMO, layout.THERMO_COLUMNS)[-2:].tolist()
-        held = [repr((*row[5:7], int(row[7]) or None)) for row in rows]
+        held = [_held(*row[5:8]) for row in rows]
         self._held, self._has_moved = held[-1] if held else None, len(set(held)) > 1
         if run.steady_state and not (is_in_transition or is_settled):
             (self.window, self._steady), self._obstacle = run.steady_state, ""

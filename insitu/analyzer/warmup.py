@@ -1,17 +1,19 @@
 """Compiling the kernels of a live run once, before it starts."""
 
+import sys
+
 import numpy as np
 
 from insitu.analyzer.observer import Observer
 from insitu.analyzer.recorder import say
 from insitu.frame import Frame
-from insitu.jit import compiling_once
+from insitu.jit import compiling_once, keep_beside_package
 from insitu.phases.classifier import Classifier
 from insitu.ranks import ALONE
 from insitu.structure.species import SiteSelector
 
 
-def compile_kernels(classifier: Classifier | None, *, quiet: bool = False) -> None:
+def compile_kernels(*, quiet: bool = False) -> None:
     """Processes that start together wait for the first, and then load what it compiled."""
     with compiling_once("phases") as is_first:
         if not is_first:
@@ -21,10 +23,13 @@ def compile_kernels(classifier: Classifier | None, *, quiet: bool = False) -> No
         # An open boundary needs every kind of Voronoi cell.
         positions = np.random.default_rng(0).uniform(0, 5, (125, 3))
         frame = Frame(positions, (5, 5, 5), periodic=(True, True, False))
-        for model in {classifier, Classifier.load("order")}:
-            selector = SiteSelector(None, model.species if model else (), frame)
+        for model in map(Classifier.load, ("csw", "order")):
+            selector = SiteSelector(None, model.species, frame)
             Observer(model, selector, ALONE, threads=1).observe(frame, slow=True)
+            model.classify(frame, threads=1)
 
 
 if __name__ == "__main__":
-    compile_kernels(Classifier.load("csw"))
+    compile_kernels()
+    if "--beside-package" in sys.argv:
+        keep_beside_package("structure", "phases")

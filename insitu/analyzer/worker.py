@@ -10,7 +10,7 @@ from insitu.analyzer.observer import Observation, Observer
 from insitu.frame import Frame
 
 # Not `multiprocessing`'s spawn, which would run the user's script again.
-_PROGRAM = "import sys; sys.path[:] = sys.argv[2:]; import insitu.analyzer.worker as w; w.serve()"
+_PROGRAM = "import sys; sys.path = sys.argv[2:]; import insitu.analyzer.worker as w; w.serve()"
 _GRACE = 5.0  # seconds
 
 

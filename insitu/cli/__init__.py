@@ -1,10 +1,10 @@
 """The `insitu` command. Each command imports what it needs when it runs, so `--help` is quick."""
 
 import sys
-from importlib import import_module
 
 import typer
 
+from insitu.cli import classify, export, potential, report, run, sweep, train, watch
 from insitu.cli.common import messages
 from insitu.errors import InputError
 
@@ -16,19 +16,11 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-for _name in ("run", "classify", "train", "sweep", "report", "watch", "export", "potential"):
-    try:  # TEMPORARY
-        _module = import_module(f"insitu.cli.{_name}")
-    except ModuleNotFoundError:
-        continue
-    if hasattr(_module, "app"):
-        app.add_typer(_module.app, name=_name)
-    else:
-        app.command(_name)(getattr(_module, _name))
-
-
-@app.callback()
-def _root() -> None: ...
+for _command in (run.run, classify.classify, train.train, sweep.sweep):
+    app.command()(_command)
+for _command in (report.report, watch.watch, export.export):
+    app.command()(_command)
+app.add_typer(potential.app, name="potential")
 
 
 def main() -> None:

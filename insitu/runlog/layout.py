@@ -57,6 +57,10 @@ def cluster_column(phase: str) -> str:
     return f"cluster:{phase}"
 
 
+def is_count(column: str) -> bool:
+    return column in ("step", "sites", "molecules", "window") or column.startswith("cluster:")
+
+
 def species_column(species: str, phase: str) -> str:
     return f"{species}:{phase}"
 

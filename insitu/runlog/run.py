@@ -177,7 +177,7 @@ class Run:
                     for index in reversed(range(file.nframes)):
                         if (frame := read(path)[index]).step <= part.last_step:
                             return frame, file.read_chunk(index, gsd_files.PHASE)
-            except (OSError, RuntimeError, KeyError, InputError):  # not there, or cut by a kill
+            except (OSError, RuntimeError, LookupError, ValueError):  # not there, or cut by a kill
                 continue
         return None
 
@@ -217,7 +217,7 @@ class Run:
 
         tables = [part.table(name, columns) for part in self.parts]
         table = pd.DataFrame(np.concatenate(tables), columns=list(columns), copy=False)
-        for column in table.columns.intersection(["step", "sites", "molecules", "window"]):
+        for column in filter(layout.is_count, columns):
             with self._reading(name):
                 table[column] = table[column].astype(np.int64)
         if self.header.stage:

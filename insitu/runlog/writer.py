@@ -96,8 +96,8 @@ class Writer:
         return part_path(self.folder or Path(), name, self.part)
 
     def row(self, name: str, values: Iterable[float]) -> None:
-        """Add a row of Python numbers to a table."""
-        self._add(name, (",".join(map(repr, values)) + "\n").encode())
+        """Add a row of numbers to a table."""
+        self._add(name, (",".join(map(str, values)) + "\n").encode())
 
     def line(self, name: str, record: Mapping[str, Any]) -> None:
         """Add a record to a JSON Lines file."""

@@ -9,7 +9,18 @@ from numpy.typing import NDArray
 from insitu.frame import Frame
 from insitu.jit import kernel
 from insitu.ranks import ALONE, Ranks
-from insitu.simd import LANES, pointer
+from insitu.simd import (
+    LANES,
+    gather,
+    lane,
+    lane_numbers,
+    load,
+    minimum,
+    pointer,
+    select,
+    single,
+    sqrt,
+)
 from insitu.structure.brick import fold, upright
 from insitu.structure.grid import Grid, axis_pointers, build_grid, points_near
 from insitu.structure.halo import Halo
@@ -29,6 +40,7 @@ class PairCounts(NamedTuple):
 @kernel
 def _count(grid: Grid, kinds: NDArray, centres: NDArray, reach: float, counts: NDArray) -> None:
     xs, ys, zs = axis_pointers(grid)
+    kind_at = kinds[grid.slot]
     near = np.empty(_FIRST_ROOM + LANES, np.int32)
     for slot in centres:
         own = grid.home[slot]
@@ -37,11 +49,14 @@ def _count(grid: Grid, kinds: NDArray, centres: NDArray, reach: float, counts: N
             if found <= len(near) - LANES:
                 break
             near = np.empty(4 * len(near), np.int32)
-        row = pointer(counts[kinds[slot]])
-        for point in near[:found]:
-            x, y, z = xs[point] - xs[own], ys[point] - ys[own], zs[point] - zs[own]
-            shell = min(BINS - 1, int(math.sqrt(x * x + y * y + z * z) * (BINS / reach)))
-            row[pointer(kinds)[pointer(grid.slot)[point]] * BINS + shell] += point != own
+        row, x, y, z = pointer(counts[kinds[slot]]), xs[own], ys[own], zs[own]
+        for first in range(0, found, LANES):
+            points = select(lane_numbers() < found - first, load(pointer(near), first), own)
+            dx, dy, dz = gather(xs, points) - x, gather(ys, points) - y, gather(zs, points) - z
+            shells = minimum(sqrt(single(dx * dx + dy * dy + dz * dz)) * (BINS / reach), BINS - 1)
+            for number in range(LANES):
+                point = lane(points, number)
+                row[kind_at[point] * BINS + int(lane(shells, number))] += point != own
 
 
 def count_pairs(

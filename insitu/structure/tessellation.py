@@ -10,7 +10,7 @@ from insitu.frame import Frame
 from insitu.jit import kernel
 from insitu.ranks import ALONE, Ranks
 from insitu.simd import LANES
-from insitu.structure.brick import Brick, fold, typical_spacing, upright
+from insitu.structure.brick import Brick, dot3, fold, typical_spacing, upright
 from insitu.structure.cells import BOND_COLUMNS, DELICATE, EXPOSED, Cells
 from insitu.structure.clipping import COINCIDENT, Scene, clip_cells, clipping_memory
 from insitu.structure.grid import Grid, build_grid
@@ -26,6 +26,8 @@ MAX_SITES_PER_RANK = 50_000_000
 _LARGEST_COORDINATE = 1e100
 _LEAST_WIDTH = 1e-9  # of a face or a bond, in spacings
 _LEAST_TIE = 1e-6  # what float32 can tell apart, in spacings
+_COARSEST = 1e-2  # resolution, in spacings: large round numbers are float32 by chance
+_TWIN_DISTANCE = 0.05  # in spacings
 _WALL_DISTANCE = 1e3  # along open axes, in sizes of the system
 _CLIPPING_CHUNK = 256
 _FIRST_ROOM = 256
@@ -84,7 +86,9 @@ def tessellate(sites: Frame, workspace: Workspace, ranks: Ranks = ALONE) -> Tess
             workspace.threads,
         )
         clipper = _Clipper(sites, points, grid, scene, workspace)
-        cells = clipper.finish(cells, np.flatnonzero(cells.state == DELICATE), _NO_TREE)
+        if len(delicate := np.flatnonzero(cells.state == DELICATE)):
+            cells = clipper.finish(cells, delicate, _NO_TREE)
+            cells = clipper.finish(cells, _beside_twins(cells, delicate), _NO_TREE)
 
     exposed = np.flatnonzero(cells.state == EXPOSED)
     far_ghosts = halo.fetch_exposed(sites.positions, grid.site[exposed])
@@ -98,6 +102,21 @@ def tessellate(sites: Frame, workspace: Workspace, ranks: Ranks = ALONE) -> Tess
     if ranks.size > 1:
         _drop_unused_ghosts(cells, grid.site, halo)
     return Tessellation(cells, grid.site, scene.spacing, brick, halo)
+
+
+@kernel
+def _beside_twins(cells: Cells, slots: NDArray) -> NDArray:
+    """The neighbours of sites that are almost on one spot, of which wrapping can miss one."""
+    is_beside = np.zeros(len(cells.first), np.bool_)
+    for slot in slots:
+        bonds = range(cells.first[slot], cells.first[slot] + cells.faces[slot])
+        has_twin = False
+        for bond in bonds:
+            has_twin |= dot3(cells.bond[bond], cells.bond[bond]) < _TWIN_DISTANCE**2
+        for bond in bonds:
+            if has_twin and cells.neighbour[bond] < len(is_beside):
+                is_beside[cells.neighbour[bond]] = True
+    return np.flatnonzero(is_beside)
 
 
 @kernel
@@ -145,7 +164,7 @@ def _set_scene(reports: list[tuple[_Survey, NDArray]], brick: Brick) -> Scene:
         spacing=spacing,
         reach=REACH * spacing,
         least_width=max(_LEAST_WIDTH * spacing, 16 * float(np.spacing(largest))),
-        resolution=8 * float(np.spacing(precision(largest))),
+        resolution=min(8 * float(np.spacing(precision(largest))), _COARSEST * spacing),
     )
 
 

@@ -142,16 +142,14 @@ run 100
 group gone id 4:60:9
 delete_atoms group gone compress no
 run 100
-create_atoms 1 random 3 5 NULL overlap 0.8 maxtry 1000
+create_atoms 1 single 0.5 0.5 0.5
+pair_style soft 1.1
+pair_coeff * * 50
 run 100
 undump 1""")
     rows = np.loadtxt((tmp_path / "own.lammpstrj").read_text().split("phase\n")[-1].splitlines())
     ids, labels = live.labels
-    assert (
-        list(insitu.open_run(tmp_path / "run").samples.sites)
-        == [234, 227, len(rows)]
-        != [234, 227, 227]
-    )
+    assert list(insitu.open_run(tmp_path / "run").samples.sites) == [234, 227, 228]
     assert np.array_equal(ids, np.sort(rows[:, 0]))
     assert np.array_equal(labels == "liquid", rows[np.argsort(rows[:, 0]), 5])
     replayed = insitu.Classifier.load("order").classify(insitu.read(tmp_path / "own.lammpstrj")[-1])
@@ -249,9 +247,9 @@ def test_a_build_without_python_gives_the_same_log_and_trajectory(tmp_path):
 
 def test_a_build_without_python_stops_and_shows_errors():
     simulation = Lammps()
-    with insitu.attach(without_python(simulation.engine), 20, on_sample=lambda _: 1 / 0, **QUIET):
-        with pytest.raises(ZeroDivisionError):
-            simulation.run(1000)
+    analyzer = insitu.attach(without_python(simulation.engine), 20, on_sample=lambda _: 1 / 0)
+    with analyzer, pytest.raises(ZeroDivisionError):
+        simulation.run(1000)
     assert simulation.step == 30
 
 

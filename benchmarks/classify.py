@@ -1,0 +1,96 @@
+"""From positions to labels, beside the freud baseline; other shapes, models and thread counts.
+
+    python benchmarks/classify.py
+
+The baseline is freud's Voronoi and four Steinhardt calls: one species, no second average and no
+network. Times are µs a site: CPU time on one thread, and wall time where threads are compared.
+"""
+
+import time
+from functools import partial
+
+import common
+import freud
+import numpy as np
+
+import insitu
+from tests import frames
+
+PHASES = {"II_pure": (1, 2, 3), "HDL_pure": (1, 2, 3), "HDL_ethanol": (1, 2, 3)}
+PHASES |= {"I_pure": (1,), "III_ethanol": (1,), "LDL_pure": (1,)}
+
+
+def freud_baseline(frame: insitu.Frame) -> None:
+    box = freud.Box.from_matrix(frame.box.T)
+    system = box, box.wrap(frame.positions)
+    neighbours = freud.locality.Voronoi().compute(system).nlist
+    for average in (False, True):
+        freud.order.Steinhardt(list(range(3, 13)), average=average).compute(system, neighbours)
+        even = freud.order.Steinhardt([4, 6, 8, 10, 12], average, wl=True, wl_normalize=True)
+        even.compute(system, neighbours)
+
+
+def labelling(model: str, frame: insitu.Frame, threads: int = 1, **timing: object) -> float:
+    classify = partial(insitu.Classifier.load(model).classify, frame, threads=threads)
+    species = common.SPECIES if model == "csw" else {"all": [1, 2]}
+    classify(species)
+    return common.best_time(lambda: classify(species).labels, **timing) / len(frame) * 1e6
+
+
+def against_freud() -> None:
+    rows = []
+    for name, sizes in PHASES.items():
+        for frame in (common.csw_frame(name, copies) for copies in sizes):
+            baseline = common.best_time(partial(freud_baseline, frame)) / len(frame) * 1e6
+            ours = labelling("csw", frame)
+            row = {"frame": name, "sites": len(frame), "freud": baseline, "insitu": ours}
+            rows.append(row | {"ratio": baseline / ours})
+    table = common.show("classify with the csw model", rows)
+    common.target("the least ratio to freud", table.ratio.min(), least=33)
+
+
+def shapes() -> None:
+    bulk = common.csw_frame("HDL_pure", 3)
+    shear = np.array([[1, 0, 0], [1 / 3, 1, 0], [-1 / 3, 2 / 3, 1]])
+    wrapped = insitu.Frame(bulk.positions % bulk.box.diagonal(), bulk.box)
+    cases = {
+        "bulk": bulk,
+        "sheared": insitu.Frame(bulk.positions, shear @ bulk.box),
+        "slab": insitu.Frame(wrapped.positions, bulk.box.diagonal() * [1, 1, 3]),
+        "open slab": insitu.Frame(wrapped.positions, bulk.box, periodic=(True, True, False)),
+        "droplet": frames.droplet(wrapped, bulk.box[0, 0] / 2),
+        "open droplet": frames.droplet(wrapped, bulk.box[0, 0] / 2, periodic=False),
+    }
+    times = {name: labelling("csw", frame) for name, frame in cases.items()}
+    rows = [
+        {"shape": name, "sites": len(cases[name]), "insitu": value, "ratio": value / times["bulk"]}
+        for name, value in times.items()
+    ]
+    common.target("the worst ratio to bulk", common.show("shapes", rows).ratio.max(), most=2)
+
+
+def other_calls() -> None:
+    rows = []
+    for frame in (common.csw_frame("HDL_ethanol", copies) for copies in (1, 3)):
+        describe = partial(insitu.describe, frame, common.SPECIES, threads=1)
+        describe()
+        row = {"sites": len(frame), "describe": common.best_time(describe) / len(frame) * 1e6}
+        rows.append(
+            row | {model: labelling(model, frame) for model in ("csw", "crystals", "order")}
+        )
+    common.show("describe, and each model", rows)
+
+
+def threads() -> None:
+    frame = common.csw_frame("HDL_pure", 3)
+    one, two = (labelling("csw", frame, n, seconds=2, clock=time.perf_counter) for n in (1, 2))
+    common.show("threads", [{"sites": len(frame), "one": one, "two": two}])
+    common.target("two threads over one", one / two, least=1.8)
+
+
+if __name__ == "__main__":
+    freud.parallel.set_num_threads(1)
+    against_freud()
+    shapes()
+    other_calls()
+    threads()

@@ -1,0 +1,71 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import insitu
+from insitu.trajectories import LabelWriter
+from tests.frames import thermal
+
+
+@pytest.fixture
+def melting(tmp_path):
+    """A dump of an ethanol mixture that turns from II into HDL."""
+    with LabelWriter(tmp_path / "in.lammpstrj", []) as writer:
+        for step, name in enumerate(["II_ethanol"] * 5 + ["HDL_ethanol"] * 5):
+            frame = thermal(name)
+            frame.step, frame.ids = 100 * step, frame.ids + 1
+            writer.append(frame, np.full(len(frame), -1))
+    return tmp_path / "in.lammpstrj"
+
+
+def test_a_file_gives_populations_transitions_labels_and_a_run_folder(command, melting):
+    species = ["--species", "W=1", "--species", "A=2"]
+    status, output, _ = command("classify", melting, *species, "--out", "out.xyz", "--log", "run")
+    assert status == 0 and "Transition II -> HDL" in output
+    run = insitu.open_run("run")
+    assert list(run.samples.step) == list(range(0, 1000, 100))
+    assert run.transitions[0].onset_step == 500 and len(insitu.read("out.xyz")) == 10
+    status, _, messages = command("classify", melting, *species, "--out", "out.xyz")
+    assert status == 2 and "exists" in messages and len(insitu.read("out.xyz")) == 10
+
+
+def test_a_cut_frame_is_reported_and_the_rest_is_used(command, melting):
+    melting.write_bytes(melting.read_bytes()[:-500])
+    arguments = ["--species", "W=1,A=2", "--frames", "1::2", "--json"]
+    status, output, messages = command("classify", melting, *arguments)
+    result = json.loads(output)
+    assert status == 0 and "frame 9" in messages and "frame 9" in result["truncated"]
+    assert [frame["step"] for frame in result["frames"]] == [100, 300, 500, 700]
+    assert result["populations"]["HDL"] > 0.95
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([], "types 1, 2 were found"),
+        (["--species", "W"], "NAME=VALUE"),
+        (["--species", "O=1"], "knows W, A"),
+        (["--model", "crystals", "--species", "W=1", "--species", "A=2"], "one species only"),
+        (["--model", "order", "--frames", "a:b"], "--frames"),
+        (["--model", "order", "--frames", "50:"], "no frames"),
+    ],
+)
+def test_bad_settings_leave_no_output(command, melting, arguments, message, tmp_path):
+    status, _, messages = command("classify", melting, "--out", "out.gsd", *arguments)
+    assert status == 2 and message in messages and not (tmp_path / "out.gsd").exists()
+
+
+@pytest.mark.parametrize(
+    "name", ["run", "classify", "train", "sweep", "report", "watch", "export", "potential"]
+)
+def test_each_command_has_help_with_an_example(command, name):
+    status, output, _ = command(name, "--help")
+    assert status == 0 and f"insitu {name}" in output.split("Example")[1]
+
+
+def test_help_and_import_load_nothing_heavy():
+    program = "import insitu.cli, sys; print(*{'numpy', 'pydantic', 'numba'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", program]).strip() == b""

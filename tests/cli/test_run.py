@@ -1,0 +1,104 @@
+import json
+import signal
+import subprocess
+import sys
+
+import pytest
+
+import insitu
+from tests.analyzer.test_lammps import MANY_RUNS
+from tests.processes import INSITU, MPIRUN, mpi_environment
+
+SMALL = ["--start", "I", "--molecules", "432", "--pressure", "0.03", "--every", "50"]
+
+
+@pytest.mark.parametrize("engine", ["hoomd", "lammps"])
+def test_a_melting_crystal_is_announced_tabulated_and_plotted(command, engine, tmp_path):
+    arguments = ["run", *SMALL, "--engine", engine, "--temperature", 0.7]
+    status, output, messages = command(*arguments, "--steps", 2000, "--plot", "run.png")
+    assert status == 0 and "transition I -> " in messages and "step 50  I " in messages
+    assert "Transition I -> LDL" in output and "kappa_T" in output
+    assert (tmp_path / "run.png").stat().st_size > 10_000
+
+    status, output, messages = command(*arguments, "--steps", 2200, "--json")
+    summary = json.loads(output)
+    assert (summary["step"], summary["samples"], len(summary["transitions"])) == (2200, 44, 1)
+    assert "continuing the log" in messages
+
+    status, _, messages = command(*arguments, "--seed", 2)
+    assert status == 2 and "seed" in messages and "--fresh" in messages
+    command(*arguments, "--seed", 2, "--steps", 100, "--fresh")
+    assert [len(insitu.open_run("run", part=part).samples) for part in (2, 3)] == [44, 2]
+    assert (tmp_path / "run" / "checkpoint.earlier-1.npz").exists()
+
+
+def test_a_file_gives_a_ramp_and_flags_override_it(command, tmp_path):
+    (tmp_path / "ramp.toml").write_bytes(
+        b'\xef\xbb\xbfEngine = "LAMMPS"\r\nSteps = 9\r\ntemperature = [0.7, 0.6]\r\npressure = 0.1\r\n'
+        b'[System]\r\nalcohol = "Methanol"\r\nfraction = 0.1\r\nmolecules = 300\r\n'
+        b"[System.tail]\r\nepsilon = 0.2\r\n[analysis]\r\nEvery = 1\r\n"
+    )
+    status, output, _ = command("run", "ramp.toml", "--steps", 200, "--every", 100)
+    run = insitu.open_run("run")
+    assert status == 0 and "set points are changing" in output
+    assert list(run.thermo.set_temperature) == pytest.approx([0.675, 0.65, 0.625, 0.6])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([], "temperature: Field required"),
+        (["--temperature", "-1"], "greater than 0"),
+        (["--temperature", "warm"], "0.7:0.3"),
+        (["--temperature", "1", "--engine", "gromacs"], "'hoomd' or 'lammps'"),
+        (["--temperature", "1", "--alcohol", "butanol"], "methanol, ethanol, propanol"),
+        (["--temperature", "1", "--start", "III"], "melt, I, II"),
+        (["--temperature", "1", "--model", "ice"], "csw, crystals, order"),
+        (["--temperature", "1", "--every", "0"], "every"),
+        (["--temperature", "1", "--plot", "run.doc"], ".png"),
+        (["missing.toml"], "cannot read missing.toml"),
+        (["--lammps-input", "missing.in"], "no input script"),
+        (["--lammps-input", "x.in", "--steps", "5"], "steps cannot go with"),
+    ],
+)
+def test_bad_settings_are_refused_before_anything_is_written(command, arguments, message, tmp_path):
+    status, _, messages = command("run", *arguments)
+    assert status == 2 and message in messages and not list(tmp_path.iterdir())
+
+
+def test_an_unchanged_lammps_script(command, tmp_path):
+    (tmp_path / "in.my script").write_text(MANY_RUNS.replace("run 40", "run ${length}"))
+    arguments = ["run", "--lammps-input", "in.my script", "--every", 20, "--model", "order"]
+    status, output, _ = command(*arguments, "--var", "length=40", "--json")
+    assert status == 0 and json.loads(output)["samples"] == 7
+    status, _, messages = command(*arguments, "--out", "other")
+    assert status == 2 and "LAMMPS failed" in messages and "length" in messages
+
+
+@pytest.mark.parametrize("engine", ["hoomd", "lammps"])
+def test_sigterm_leaves_a_checkpoint_and_the_same_command_carries_on(command, engine, tmp_path):
+    arguments = ["run", *SMALL, "--engine", engine, "--temperature", "0.3"]
+    with subprocess.Popen([*INSITU, *arguments], stderr=subprocess.PIPE, text=True) as process:
+        next(line for line in process.stderr if "step 50 " in line)
+        process.send_signal(signal.SIGTERM)
+        assert "carries on" in process.stderr.read() and process.wait() == 0
+    stopped = insitu.open_run("run")
+    end = int(stopped.samples.step.max()) + 200
+    assert stopped.finished and command(*arguments, "--steps", end)[0] == 0
+    assert list(insitu.open_run("run").samples.step) == list(range(50, end + 1, 50))
+
+
+def test_the_command_runs_on_two_ranks(tmp_path):
+    arguments = ["run", *SMALL, "--temperature", "0.3", "--steps", "200", "--json"]
+    options = {"cwd": tmp_path, "env": mpi_environment(), "capture_output": True, "timeout": 300}
+    done = subprocess.run([*MPIRUN, "2", *INSITU, *arguments], **options)
+    assert json.loads(done.stdout)["populations"]["I"] == 1, done.stderr
+    assert insitu.open_run(tmp_path / "run").header.ranks == 2
+
+
+def test_killed_runs_resume_with_nothing_lost():
+    program = [sys.executable, "simulations/kill_and_resume.py", "12"]
+    done = subprocess.run(
+        program, env=mpi_environment(), capture_output=True, text=True, timeout=600
+    )
+    assert done.returncode == 0 and done.stdout.count("none lost") == 2, done.stderr
