@@ -17,7 +17,7 @@ def canonical(value: Any) -> float:
     """Keep six digits, so that 0.1 + 0.2, 0.3 and float32(0.3) are one state point."""
     if isinstance(value, bool) or not isinstance(value, Real | Decimal):
         raise ValueError(f"{value!r:.80} is not a number")
-    if not abs(value) < math.inf or abs(value) > 1e300:
+    if (isinstance(value, int) and value.bit_length() > 1000) or not math.isfinite(value):
         raise ValueError(f"{value!s:.80} is not a finite number")
     return float(f"{round(float(value), 12):.6g}") + 0.0
 

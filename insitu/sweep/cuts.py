@@ -51,7 +51,7 @@ def cuts(table: pd.DataFrame, along: str) -> Iterator[tuple[str, float, Cut]]:
 def _changes(cut: Cut, along: str) -> Iterator[tuple[int, int, float]]:
     """The points on both sides of each change of phase, across any mixed ones, and its place."""
     phases, x = cut["phase"], cut[along]
-    for first, last in pairwise(np.flatnonzero(phases != MIXED)):
+    for first, last in pairwise(np.flatnonzero(phases != MIXED).tolist()):
         if phases[first] != phases[last] and all(phases[first : last + 1]):
             yield first, last, (x[first] + x[last]) / 2
 

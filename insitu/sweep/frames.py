@@ -50,7 +50,7 @@ def saved_frames(folder: Path) -> list[Frame]:
 
 def populations_of(folder: Path, classifier: "Classifier", species: Any) -> dict[str, float]:
     """The mean populations of a point's frames, from the transition on if it stopped at one."""
-    since = store.read_json(folder / store.RESULT).get("populations_from", 0)
+    since = store.read_result(folder).get("populations_from", 0)
     frames = saved_frames(folder)
     chosen = [frame for frame in frames if frame.step >= since] or frames[-1:]
     shares = [classifier.classify(frame, species, threads=1).populations for frame in chosen]

@@ -50,16 +50,9 @@ class Steps(Settings):
     most: PositiveInt = 100_000
     every: PositiveInt = 200
     until: Annotated[Literal["converged", "transition", "limit"], _any_case] = "converged"
-    population_error: float = Field(0.02, gt=0, lt=1)
-    response_error: float = Field(0.2, gt=0, lt=1)
-
-    @model_validator(mode="after")
-    def _leave_room_for_samples(self) -> Self:
-        if self.least and self.least > self.most:
-            raise ValueError(f"least, {self.least}, is above most, {self.most}")
-        if self.most < FEWEST_SAMPLES * self.every:
-            raise ValueError(f"most must be at least {FEWEST_SAMPLES} times every, {self.every}")
-        return self
+    population_error: float = Field(default=0.02, gt=0, lt=1)
+    response_error: float = Field(default=0.2, gt=0, lt=1)
+    checkpoint_seconds: PositiveFloat = 30.0
 
 
 class Route(Settings):
@@ -122,7 +115,7 @@ class Family(Settings):
 class Refine(Settings):
     """Start with every `stride`-th point, and close in on boundaries to `tolerance` grid steps."""
 
-    stride: int = Field(4, ge=2, le=1024)
+    stride: int = Field(default=4, ge=2, le=1024)
     tolerance: NonNegativeInt = 1
 
 
@@ -199,7 +192,14 @@ class Plan(Settings):
     def steps_of(self, route: Route) -> Steps:
         """The sweep's `steps`, with the keys that a path gives for itself."""
         given = [one.model_dump(exclude_unset=True) for one in (self.steps, route.steps or Steps())]
-        return Steps.checked(given[0] | given[1], "paths.steps")
+        steps = Steps.checked(given[0] | given[1])
+        if steps.least and steps.least > steps.most:
+            raise ValueError(f"steps.least, {steps.least}, is above steps.most, {steps.most}")
+        if steps.most < FEWEST_SAMPLES * steps.every:
+            raise ValueError(
+                f"steps.most must be at least {FEWEST_SAMPLES} times steps.every, {steps.every}"
+            )
+        return steps
 
     def grid(self, route: Route) -> tuple[tuple[float, ...], tuple[float, ...]]:
         """The temperatures and the pressures of a path."""

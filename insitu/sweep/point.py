@@ -20,9 +20,12 @@ class Point(NamedTuple):
     replica: int
 
     def seed(self, base: int) -> int:
-        """From 1 to 2^29, so LAMMPS takes it. It does not depend on the rest of the grid."""
-        digest = hashlib.sha256(json.dumps([base, *self]).encode()).digest()
-        return 1 + int.from_bytes(digest[:4]) % 2**29
+        """It does not depend on the rest of the grid, and is in the range that LAMMPS takes.
+
+        Replicas count up, so they still differ in the 16 bits that HOOMD-blue keeps.
+        """
+        digest = hashlib.sha256(json.dumps([base, *self._replace(replica=0)]).encode()).digest()
+        return 1 + int.from_bytes(digest[:4]) % 2**29 + self.replica
 
     def __str__(self) -> str:
         replica = f", replica {self.replica}" if self.replica else ""

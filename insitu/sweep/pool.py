@@ -7,12 +7,13 @@ with it, and it sees a world of one rank, so a user's builder needs no communica
 import os
 import pickle
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from queue import Empty, SimpleQueue
 from typing import Any
 
@@ -26,7 +27,9 @@ Slot = Callable[[Task], "Future[Result]"]
 
 _RANK_COUNTS = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
 _LAUNCHER_PREFIXES = ("OMPI_", "PMI_", "PMIX_", "PRTE_", "HYDRA_", "SLURM_")
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+_CHILD_ENVIRONMENT = dict.fromkeys(
+    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "PYTHONUNBUFFERED"), "1"
+)
 _ORPHAN_SECONDS = 0.2
 
 _idle: "SimpleQueue[Any]" = SimpleQueue()
@@ -43,25 +46,31 @@ def mpi_world() -> Any:
 
 
 @contextmanager
-def slots(workers: int) -> Iterator[list[Slot]]:
+def slots(workers: int | None) -> Iterator[list[Slot]]:
     """Yield the slots. Under MPI, ranks other than the first work here, and then get none."""
     world = mpi_world()
+    workers = workers or require("joblib", extra="sweep").cpu_count()
     here = ThreadPoolExecutor(1 if world else workers, "insitu-sweep")
-    local: Slot = lambda task: here.submit(_in_child, task)  # noqa: E731
+    local = partial(_keep, here)
     try:
         if world is None:
             yield [local] * workers
             return
-        from mpi4py.futures import MPICommExecutor
-
-        dumps = require("joblib.externals.cloudpickle", extra="sweep").dumps
-        with MPICommExecutor(world) as ranks:
-            remote: Slot = lambda task: ranks.submit(_from_bytes, dumps(task))  # noqa: E731
-            yield [] if ranks is None else [local, *[remote] * (world.size - 1)]
+        with require("mpi4py.futures", extra="mpi").MPICommExecutor(world) as ranks:
+            yield [] if ranks is None else [local, *[partial(_send, ranks)] * (world.size - 1)]
     finally:
         while _children:
             _children.pop().shutdown(kill_workers=True)
         here.shutdown()
+
+
+def _keep(threads: ThreadPoolExecutor, task: Task) -> "Future[Result]":
+    return threads.submit(_in_child, task)
+
+
+def _send(ranks: Any, task: Task) -> "Future[Result]":
+    """By cloudpickle, as loky does, since a builder may be a closure or come from a notebook."""
+    return ranks.submit(_from_bytes, require("cloudpickle", extra="sweep").dumps(task))
 
 
 def _from_bytes(task: bytes) -> Result:
@@ -75,7 +84,7 @@ def _in_child(task: Task) -> Result:
             pass
     except Empty:
         child = loky.ProcessPoolExecutor(
-            1, initializer=_begin_child, initargs=(os.getpid(),), env=_ONE_THREAD
+            1, initializer=_begin_child, initargs=(os.getpid(),), env=_CHILD_ENVIRONMENT
         )
         _children.add(child)
     try:
@@ -100,6 +109,9 @@ def _record_crash(task: Task, error: Exception) -> Result:
 def _run_point(task: Task) -> Result:
     from insitu.sweep.worker import run_point
 
+    with (task.folder / store.OUTPUT).open("a") as output:
+        for stream in (sys.stdout, sys.stderr):
+            os.dup2(output.fileno(), stream.fileno())
     return run_point(task)
 
 
@@ -107,7 +119,6 @@ def _begin_child(parent: int) -> None:
     for name in [name for name in os.environ if name.startswith(_LAUNCHER_PREFIXES)]:
         del os.environ[name]
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to act on
-    os.dup2(2, 1)  # what an engine prints must not get into `--json`
 
     def follow_parent() -> None:
         while os.getppid() == parent:

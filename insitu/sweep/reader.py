@@ -79,10 +79,7 @@ class Sweep:
     @cached_property
     def runs(self) -> pd.DataFrame:
         """One row for each simulation."""
-        try:
-            return tables.runs_table(self._records, self._header)
-        except (ValueError, TypeError) as error:
-            raise InputError(f"a job in {self.path} is damaged: {error}") from None
+        return tables.runs_table(self._records, self._header)
 
     @cached_property
     def branches(self) -> pd.DataFrame:

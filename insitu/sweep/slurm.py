@@ -18,7 +18,7 @@ class Slurm(Settings):
 
     nodes: PositiveInt = 1
     tasks_per_node: PositiveInt = 16
-    time: str = Field("24:00:00", pattern=r"^([0-9]+-)?[0-9]+(:[0-9]+){0,2}$")
+    time: str = Field(default="24:00:00", pattern=r"^([0-9]+-)?[0-9]+(:[0-9]+){0,2}$")
     partition: Word | None = None
     account: Word | None = None
     qos: Word | None = None

@@ -7,9 +7,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from os import PathLike, fsync
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, TypeAdapter, ValidationError
+from typing_extensions import TypedDict
 
 from insitu.errors import InputError
 from insitu.settings import Settings
@@ -26,6 +27,7 @@ STATE_POINT = "signac_statepoint.json"
 RESULT = "signac_job_document.json"
 FRAMES = "frames.gsd"
 CHECKPOINT = "checkpoint.npz"
+OUTPUT = "output.txt"
 RUN = "run"
 
 
@@ -57,6 +59,27 @@ class Header(Settings):
     grids: tuple[Grid, ...]
     custom: tuple[str, ...] = ()
     species: dict[str, dict[str, list[int | str]] | None] = Field(default_factory=dict)
+
+
+_POINT = TypeAdapter(Point)
+
+ESTIMATES = ("density", "enthalpy", "cp", "kappa_t", "alpha_p")
+MEANS = ("s2", "diffusion", "bragg", "contacts", "sites", "time", "transition_time")
+SUMS = ("steps", "seconds")
+NUMBERS = (*(name + part for name in ESTIMATES for part in ("", "_error")), *MEANS, *SUMS)
+TEXTS = ("error", "stopped", "from_phase", "to_phase")
+
+# Users may keep keys of their own in a job's document.
+_RESULT: TypeAdapter = TypeAdapter(
+    TypedDict(  # type: ignore[operator]
+        "Result",
+        dict.fromkeys((*NUMBERS, "ended"), float | int)
+        | dict.fromkeys(TEXTS, str)
+        | {"status": Literal["running", "done", "failed"], "recipe": dict}
+        | {"populations": dict[str, dict[str, float]]},
+        total=False,
+    )
+)
 
 
 def model_fields(classifier: Any) -> dict[str, Any]:
@@ -91,9 +114,21 @@ def jobs(folder: Path) -> Iterator[tuple[Path, Point, dict[str, Any]]]:
     """The folder, the state point and the result so far of each job."""
     for job in (folder / WORKSPACE).glob("*"):
         if values := read_json(job / STATE_POINT):
-            if set(values) != set(Point._fields):
-                raise InputError(f"{job / STATE_POINT} is not the state point of a sweep")
-            yield job, Point(**values), read_json(job / RESULT)
+            yield job, _checked(_POINT, values, job / STATE_POINT), read_result(job)
+
+
+def read_result(job: Path) -> dict[str, Any]:
+    """What is known of a job so far. Before it starts, nothing."""
+    result = read_json(job / RESULT)
+    return result | _checked(_RESULT, result, job / RESULT)
+
+
+def _checked(kind: TypeAdapter, values: dict[str, Any], source: Path) -> Any:
+    try:
+        return kind.validate_python(values)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise InputError(f"{source} is damaged: {problem['loc'][0]}: {problem['msg']}") from None
 
 
 def write_json(path: Path, values: Mapping[str, Any]) -> None:

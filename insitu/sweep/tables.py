@@ -11,24 +11,18 @@ from insitu.phases.model import UNKNOWN
 from insitu.sweep import refinement, thermodynamics
 from insitu.sweep.majority import MIXED, majority
 from insitu.sweep.point import Point
-from insitu.sweep.store import Grid, Header
+from insitu.sweep.store import ESTIMATES, MEANS, NUMBERS, SUMS, TEXTS, Grid, Header
 
 POINT_KEY = ["system", "temperature", "pressure"]
 BRANCH_KEY = ["system", "path", "temperature", "pressure"]
 STATUSES = ("done", "running", "failed", "interrupted", "pending")
 """A point of several replicas has the first of these that any of them has."""
 
-_ESTIMATES = ("density", "enthalpy", "cp", "kappa_t", "alpha_p")
-_MEANS = ("s2", "diffusion", "bragg", "contacts", "sites", "time", "transition_time")
-_SUMS = ("steps", "seconds")
-_TEXTS = ("error", "stopped", "from_phase", "to_phase")
-_NUMBERS = (*(name + part for name in _ESTIMATES for part in ("", "_error")), *_MEANS, *_SUMS)
-
 
 def runs_table(records: Sequence[dict[str, Any]], header: Header) -> pd.DataFrame:
     """`records` hold a job's id, state point and result, with one entry for each label."""
-    numbers = ["temperature", "pressure", *header.labels, *_NUMBERS]
-    texts = ["id", "system", "path", "status", *_TEXTS]
+    numbers = ["temperature", "pressure", *header.labels, *NUMBERS]
+    texts = ["id", "system", "path", "status", *TEXTS]
     table = pd.DataFrame(list(records), columns=[*texts, "replica", *numbers])
     table[texts] = table[texts].fillna("")
     table = table.astype(
@@ -57,7 +51,7 @@ def _with_phases(table: pd.DataFrame, header: Header) -> pd.DataFrame:
         phase == table["thermodynamic_phase"],
     )
     table = table.assign(phase=phase, agrees=agrees & (phase != ""))
-    first = [*BRANCH_KEY, "phase", "thermodynamic_phase", "agrees", *header.labels, *_NUMBERS]
+    first = [*BRANCH_KEY, "phase", "thermodynamic_phase", "agrees", *header.labels, *NUMBERS]
     return table[[*first, *(name for name in table if name not in first)]]
 
 
@@ -73,13 +67,13 @@ def branches_table(runs: pd.DataFrame, header: Header) -> pd.DataFrame:
     table = leading.set_index(BRANCH_KEY)[["id", "status", "error"]]
     groups = runs.groupby(BRANCH_KEY)
     table = table.join(
-        [groups[[*header.labels, *_ESTIMATES, *_MEANS]].mean(), groups[list(_SUMS)].sum()]
+        [groups[[*header.labels, *ESTIMATES, *MEANS]].mean(), groups[list(SUMS)].sum()]
     )
-    for name in _ESTIMATES:
+    for name in ESTIMATES:
         own = groups[f"{name}_error"].mean() / np.sqrt(groups[name].count())
         table[f"{name}_error"] = np.fmax(own, groups[name].sem())
     table["replicas"] = groups["density"].count()
-    for name in ("state", "thermodynamic_phase", *_TEXTS[1:]):
+    for name in ("state", "thermodynamic_phase", *TEXTS[1:]):
         table[name] = _commonest(runs, name).reindex(table.index, fill_value="")
     return _with_phases(table.reset_index(), header)
 

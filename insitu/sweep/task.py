@@ -45,7 +45,9 @@ def recipe(plan: Plan, route: Route, system: System | dict[str, Any]) -> dict[st
     parts = {
         "systems": system if isinstance(system, dict) else system.model_dump(exclude_defaults=True),
         "paths": route.model_dump(exclude=grid, exclude_defaults=True),
-        "steps": plan.steps_of(route).model_dump(exclude_defaults=True),
+        "steps": plan.steps_of(route).model_dump(
+            exclude={"checkpoint_seconds"}, exclude_defaults=True
+        ),
     }
     flat = {f"{part}.{key}": value for part in parts for key, value in parts[part].items()}
     return flat | {"engine": "builder" if plan.builder else plan.engine, "seed": plan.seed}

@@ -3,6 +3,7 @@
 import socket
 import time
 import traceback
+from collections.abc import Callable
 from contextlib import closing
 from functools import cache
 from typing import Any
@@ -17,19 +18,15 @@ from insitu.runlog import Run, open_run
 from insitu.sweep import store
 from insitu.sweep.frames import Keeper, saved_frames
 from insitu.sweep.measures import measure
-from insitu.sweep.plan import FEWEST_SAMPLES
+from insitu.sweep.plan import Steps
 from insitu.sweep.simulation import BuiltIn, Custom
 from insitu.sweep.stopping import first_crossing, has_converged
 from insitu.sweep.task import Task, recipe
 
-CHECKPOINT_SECONDS = 5.0
-CHECKPOINT_SHARE = 0.01
-"""Checkpoints come no closer than the first, and take no more of the time than the second."""
-
 _THERMO_PER_SAMPLE = 10
 _FINEST_THERMO = 10
-_FEWEST_CHUNK_SAMPLES = 5
-_CHUNK_GROWTH = 0.1  # of the steps so far, between two looks at convergence
+_CHUNK_SAMPLES = 5
+_LOOK_GROWTH = 1.05  # of the steps, from one look at the log to the next
 
 _classifier = cache(Classifier.load)
 
@@ -39,7 +36,7 @@ def run_point(task: Task) -> dict[str, Any] | None:
     with store.claim(task.folder) as is_ours:
         if not is_ours:
             return None
-        result = store.read_json(task.folder / store.RESULT)
+        result = store.read_result(task.folder)
         status = result.get("status")
         if status == "done" or (status == "failed" and result["ended"] > task.since):
             return result
@@ -51,7 +48,7 @@ def run_point(task: Task) -> dict[str, Any] | None:
 
 def record_failure(task: Task, error: str, details: str = "") -> dict[str, Any]:
     """What a checkpoint needs is kept, so a full disk costs no more than a kill."""
-    result = store.read_json(task.folder / store.RESULT)
+    result = store.read_result(task.folder)
     result |= {"status": "failed", "error": error, "traceback": details, "ended": time.time()}
     store.write_json(task.folder / store.RESULT, result)
     return result
@@ -84,12 +81,7 @@ def _simulate(task: Task, earlier: dict[str, Any]) -> dict[str, Any]:
             store.write_json(folder / store.RESULT, result)
 
         with _attach(task, simulation.engine, keeper) as analyzer:
-            due = time.monotonic() + CHECKPOINT_SECONDS
-            while not (stopped := _why_stop(task, analyzer, simulation.step - first)):
-                if simulation.has_checkpoints and (now := time.monotonic()) > due:
-                    save()
-                    due = now + max(CHECKPOINT_SECONDS, (time.monotonic() - now) / CHECKPOINT_SHARE)
-                _advance(simulation, _chunk(task, simulation.step - first))
+            stopped = _run(task, simulation, analyzer, first, save)
         save()
 
     run = open_run(folder / store.RUN)
@@ -100,7 +92,7 @@ def _simulate(task: Task, earlier: dict[str, Any]) -> dict[str, Any]:
         "ended": time.time(),
     }
     store.write_json(folder / store.RESULT, result)
-    return store.read_json(folder / store.RESULT)
+    return store.read_result(folder)
 
 
 def _attach(task: Task, engine: Any, keeper: Keeper) -> Analyzer:
@@ -118,30 +110,39 @@ def _attach(task: Task, engine: Any, keeper: Keeper) -> Analyzer:
     )
 
 
-def _chunk(task: Task, elapsed: int) -> int:
+def _run(
+    task: Task,
+    simulation: BuiltIn | Custom,
+    analyzer: Analyzer,
+    first: int,
+    save: Callable[[], None],
+) -> str:
+    """Advance in short runs until the point may stop, and return why."""
     steps = task.steps
-    samples = max(_FEWEST_CHUNK_SAMPLES, int(_CHUNK_GROWTH * elapsed / steps.every))
-    return min(samples * steps.every, steps.most - elapsed)
+    next_look: float = steps.least or 1
+    next_save = time.monotonic() + steps.checkpoint_seconds
+    while True:
+        elapsed = simulation.step - first
+        if elapsed >= next_look or elapsed >= steps.most:
+            if _is_finished(steps, analyzer):
+                return steps.until
+            next_look = _LOOK_GROWTH * elapsed
+        if elapsed >= steps.most:
+            return "limit"
+        if simulation.has_checkpoints and elapsed and time.monotonic() > next_save:
+            save()
+            next_save = time.monotonic() + steps.checkpoint_seconds
+        simulation.run(min(_CHUNK_SAMPLES * steps.every, steps.most - elapsed))
+        if simulation.step - first == elapsed:
+            raise InputError(f"the simulation does not advance from step {simulation.step:,}")
 
 
-def _advance(simulation: BuiltIn | Custom, steps: int) -> None:
-    before = simulation.step
-    simulation.run(steps)
-    if simulation.step == before:
-        raise InputError(f"the simulation does not advance from step {before:,}")
-
-
-def _why_stop(task: Task, analyzer: Analyzer, elapsed: int) -> str | None:
-    steps = task.steps
-    usual = FEWEST_SAMPLES * steps.every if steps.until == "converged" else 1
-    if steps.until != "limit" and elapsed >= (steps.least or usual):
-        run = analyzer.open_run()
-        if steps.until == "transition" and first_crossing(_with_start(run)):
-            return "transition"
-        populations = run.populations().to_numpy()
-        if steps.until == "converged" and has_converged(populations, analyzer.response, steps):
-            return "converged"
-    return "limit" if elapsed >= steps.most else None
+def _is_finished(steps: Steps, analyzer: Analyzer) -> bool:
+    if steps.until == "transition":
+        return first_crossing(_with_start(analyzer.open_run())) is not None
+    return steps.until == "converged" and has_converged(
+        analyzer.open_run().populations().to_numpy(), analyzer.response, steps
+    )
 
 
 def _with_start(run: Run) -> np.ndarray:

@@ -5,7 +5,9 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from insitu.errors import InputError, require
+from insitu.frame import Frame
 from insitu.phases.classifier import Classifier
+from insitu.structure.species import SiteSelector
 from insitu.sweep import store
 from insitu.sweep.frames import populations_of
 from insitu.sweep.plan import Plan
@@ -26,6 +28,8 @@ class Workspace:
         elif not plan.builder and not find_spec(plan.engine):
             raise InputError(f"engine: the {plan.engine} Python module is not installed")
         classifier = Classifier.load(plan.model)
+        if plan.species:  # a frame is needed only where the species are left out
+            SiteSelector(plan.species, classifier.species, Frame([[0, 0, 0]], [1, 1, 1]))
         self._folder, self.header = folder, _header(plan, sheets, classifier)
         if folder.exists() and not folder.is_dir():
             raise InputError(f"{folder} is a file; a sweep needs a folder")
@@ -55,7 +59,7 @@ def _header(plan: Plan, sheets: Sequence[Sheet], classifier: Classifier) -> Head
             kind=sheet.route.kind,
             temperatures=sheet.temperatures,
             pressures=sheet.pressures,
-            refine=plan.refine and (plan.refine.stride, plan.refine.tolerance),
+            refine=(plan.refine.stride, plan.refine.tolerance) if plan.refine else None,
         )
         for sheet in sheets
     )
