@@ -17,6 +17,7 @@ class Ranks:
 
     def __init__(self, communicator: Any = None) -> None:
         self._communicator = communicator
+        self._shared: BaseException | None = None
         self.size: int = 1 if communicator is None else communicator.size
         self.rank: int = 0 if communicator is None else communicator.rank
 
@@ -76,7 +77,14 @@ class Ranks:
             failure = error
         if self.total(np.array([failure is not None], np.int32))[0]:
             reports = self.from_all(failure and self._portable(failure))
-            raise failure or next(report for report in reports if report)
+            self._shared = failure or next(report for report in reports if report)
+            raise self._shared
+
+    def abort_unless_shared(self, error: BaseException) -> None:
+        """End all ranks after an error that only this one knows of: the rest would wait for ever."""
+        if self.size > 1 and error is not self._shared:
+            traceback.print_exception(error)
+            self._communicator.Abort(1)
 
     def _portable(self, error: BaseException) -> BaseException:
         try:

@@ -24,9 +24,7 @@ class Settings(BaseModel):
         if not isinstance(values, Mapping):
             return values
         known = list(cls.model_fields)
-        lowered = {str(key).lower(): value for key, value in values.items()}
-        if len(lowered) < len(values):
-            raise ValueError("a key is given twice, in different letter case")
+        lowered = with_lower_keys(values)
         for key in lowered:
             if key not in known:
                 guess = "".join(f" (is it '{k}'?)" for k in get_close_matches(key, known, n=1))
@@ -41,6 +39,13 @@ class Settings(BaseModel):
         except ValidationError as error:
             problems = "; ".join(_explain(problem) for problem in error.errors())
             raise InputError(f"{source}: {problems}") from None
+
+
+def with_lower_keys(values: Mapping[str, Any]) -> dict[str, Any]:
+    lowered = {str(key).lower(): value for key, value in values.items()}
+    if len(lowered) < len(values):
+        raise InputError("a key is given twice, in different letter case")
+    return lowered
 
 
 def _explain(problem: Mapping[str, Any]) -> str:

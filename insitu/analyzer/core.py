@@ -82,7 +82,7 @@ class Analyzer:
     @property
     def labels(self) -> tuple[NDArray[np.int64], NDArray[np.str_]]:
         """The IDs of this rank's sites in the latest sample, ascending, and the phase of each."""
-        latest, names = self._current.latest, np.array(self._current.columns.labels, str)
+        latest, names = self._current.keeper.latest, np.array(self._current.columns.labels, str)
         if latest is None:
             return np.empty(0, np.int64), names[:0]
         rows = np.flatnonzero(latest.codes >= 0)

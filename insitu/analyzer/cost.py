@@ -10,10 +10,10 @@ _MEMORY = 0.2  # the weight of the latest sample in its mean cost
 
 
 class Strides(NamedTuple):
-    """Every how many calls by the engine a sample is taken, and the energy is read."""
+    """Every how many calls by the engine the energy is read, and a sample is taken."""
 
-    sample: int = 1
     thermo: int = 1
+    sample: int = 1
 
 
 class Cost:
@@ -60,11 +60,10 @@ class Cost:
             return current
         owed = (self.thermo + self.samples + self._per_sample) / (_FOR_ALL * budget) - self.engine
         wanted = max(self._per_sample / (_FOR_SAMPLES * budget), owed)
+        excess = min(2, thermo / (_FOR_THERMO * budget * engine))
         return Strides(
+            _adjusted(current.thermo, excess, current.sample),
             _adjusted(current.sample, wanted / engine),
-            _adjusted(
-                current.thermo, min(2, thermo / (_FOR_THERMO * budget * engine)), current.sample
-            ),
         )
 
 

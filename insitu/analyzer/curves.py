@@ -61,7 +61,7 @@ class Curves:
         return tracers
 
     @property
-    def r(self) -> NDArray[np.float64]:
+    def r(self) -> NDArray:
         return (np.arange(BINS) + 0.5) * (self.reach / BINS)
 
     @property

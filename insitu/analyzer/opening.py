@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from insitu.analyzer.options import Options
 from insitu.analyzer.recorder import Recorder
+from insitu.analyzer.state import Clock
 from insitu.errors import InputError
 from insitu.runlog import Run, layout
 from insitu.runlog.layout import Header
@@ -17,7 +18,7 @@ from insitu.series.steady import Units
 
 class Opened(NamedTuple):
     recorder: Recorder
-    clock: tuple[int, float] | None = None  # the step and time of a restart's last sample
+    clock: Clock
 
 
 def _now() -> str:
@@ -28,7 +29,7 @@ def open_log(folder: Path | None, header: Header, options: Options, *, may_resum
     """Start a part. It continues the folder's run if it begins within it, with the same model."""
     header, step = header.model_copy(update={"started": _now()}), header.start_step
     if folder is None or not folder.is_dir() or not (parts := headed_parts(folder)):
-        return Opened(Recorder(folder, header, options))
+        return Opened(Recorder(folder, header, options), Clock())
     require_no_live_writer(folder)
     recorder = None
     try:
@@ -48,11 +49,11 @@ def open_log(folder: Path | None, header: Header, options: Options, *, may_resum
             f"open_run(folder, part={parts[-1]}) reads it",
             warn=True,
         )
-        return Opened(recorder)
+        return Opened(recorder, Clock())
     recorder.writer.open(folder)
     recorder.tell("restart", step, f"continuing the log in {folder} from step {step:,}")
     last = earlier.last_stage_rows(layout.SAMPLES, header.columns)[-1:].tolist()
-    return Opened(recorder, (int(last[0][0]), last[0][1]) if last else None)
+    return Opened(recorder, Clock(int(last[0][0]), last[0][1]) if last else Clock())
 
 
 def _why_not_continued(earlier: Run, header: Header, may_resume: bool) -> str | None:
@@ -75,9 +76,9 @@ def next_stage(
 ) -> Recorder:
     """Go on in a new part after the step counter was set back. All that came before is kept."""
     writer = recorder.writer
-    changes = {"follows": writer.part or None, "stage": writer.header.stage + 1, "initial": initial}
-    changes |= {"start_step": step, "started": _now(), "units": units or writer.header.units}
-    header = writer.header.model_copy(update=changes)
+    joined = {"follows": writer.part or None, "stage": writer.header.stage + 1, "initial": initial}
+    changes = {"start_step": step, "started": _now(), "units": units or writer.header.units}
+    header = writer.header.model_copy(update={**joined, **changes})
     following = Recorder(None, header, options)
     following.transitions = recorder.transitions
     try:

@@ -1,33 +1,33 @@
 """`Pipeline`: the way of a frame from an engine or a file to the log. Every rank runs it."""
 
-import math
 import traceback
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from insitu.analyzer import ring
+from insitu.analyzer import frames
 from insitu.analyzer.cost import Cost, Strides
+from insitu.analyzer.frames import Keeper, Labelled
 from insitu.analyzer.observer import Observation, Observer
 from insitu.analyzer.opening import next_stage, open_log
 from insitu.analyzer.options import Options
 from insitu.analyzer.recorder import News, Recorder
-from insitu.analyzer.ring import Labelled, Ring
 from insitu.analyzer.sample import Columns, sites_of
-from insitu.analyzer.state import Engine, State, Thermo, resolved
+from insitu.analyzer.state import Clock, Engine, State, Thermo, resolved
 from insitu.analyzer.statistics import Estimates
 from insitu.analyzer.warmup import compile_kernels
 from insitu.analyzer.worker import Worker
 from insitu.errors import FrameError, InputError
 from insitu.frame import Frame
-from insitu.monitor import Reading
+from insitu.monitor import Monitor, Reading
 from insitu.phases.classifier import Classifier
-from insitu.runlog import LoggedTransition, layout
+from insitu.runlog import LoggedTransition
 from insitu.series.steady import Units
 
-_SNAPSHOT_GROWTH = 4  # a snapshot is saved at samples 1, 4, 16, ... and at the end
+Result = TypeVar("Result")
+
+_THERMO, _SAMPLE = 0, 1
 
 
 class _Job(NamedTuple):
@@ -45,6 +45,11 @@ class Pipeline:
     Args:
         frame: the particles now. They show that the settings fit.
         is_live: the frame is the start of a run, perhaps a restart, and not the first of a file.
+
+    Attributes:
+        step: of the engine's latest call.
+        sample: the latest.
+        news: what the root made of that.
     """
 
     def __init__(
@@ -59,9 +64,9 @@ class Pipeline:
         self.ranks = ranks = engine.ranks
         if options.background and ranks.size > 1:
             raise InputError("background needs one MPI rank, since halos are sent between levels")
-        particles = int(ranks.total(np.array([len(frame)]))[0])
         if options.keep_frames is None:
-            options = options.model_copy(update={"keep_frames": ring.default_length(particles)})
+            length = frames.default_length(int(ranks.total(np.array([len(frame)]))[0]))
+            options = options.model_copy(update={"keep_frames": length})
         self.options, self.folder = options, options.log and options.log.expanduser().absolute()
         selector, warnings = sites_of(options.species, classifier, frame, ranks)
         self.columns = Columns(classifier, selector, options)
@@ -69,76 +74,72 @@ class Pipeline:
             compile_kernels(quiet=options.quiet)
         is_guess = options.has_default_model and not selector.is_built
         self.observer = Observer(classifier, selector, ranks, options.threads, is_guess)
-        self.cost = Cost()
+
+        self.cost, self._strides, self._calls = Cost(), Strides(), [0, 0]
         self.stop_request: str | None = None
         self.stop_reason: str | None = None
-        self.sample: dict[str, float] = {"step": frame.step}
-        self.latest: Labelled | None = None
-        first = self._observe(frame, slow=True)
-        initial = self._preview(frame, first) if is_live else None
-
+        self.transitions: list[LoggedTransition] = []
         self.recorder: Recorder | None = None
-        opening = None
+        self._job: _Job | None = None
+        self._backlog: list[State] = []
+        initial = self._begin_stage(frame.step, frame if is_live else None, warnings)
+        opening: Any = None
         with ranks.together():
             if ranks.is_root:
                 header = self.columns.header(engine, frame.step, initial)
                 self.recorder, clock = open_log(self.folder, header, options, may_resume=is_live)
-                reach = self.recorder.statistics.curves.reach
-                opening = clock, self.recorder.samples, self.recorder.transitions, reach
-        clock, self._samples, transitions, self._reach = ranks.from_root(opening)
-        self.transitions: list[LoggedTransition] = list(transitions)
-        self._clock: tuple[int, float, float] | None = clock and (*clock, math.nan)
-        self._begin_stage(frame.step)
-        self._strides, self._calls = Strides(), [0, 0]
-        self._job: _Job | None = None
-        self._backlog: list[State] = []
-        self._worker = Worker(self.observer) if options.background else None
-        self._greet(frame.step, first, initial, warnings)
+                news = self.recorder.greet(self.columns.greeting(self.folder), warnings, initial)
+                opening = clock, self.recorder.samples, news
+        self._clock, self._samples, news = ranks.from_root(opening)
+        self._act_on(news)
         self._share_estimates()
+        self._worker = Worker(self.observer) if options.background else None
 
-    def _preview(
-        self, frame: Frame, observation: Observation | Exception
+    def _begin_stage(
+        self, step: int, frame: Frame | None, warnings: list[str]
     ) -> dict[str, float] | None:
-        """The start is no sample, having no energy, but a crystal that melts at once needs it."""
-        if isinstance(observation, Exception):
+        """Returns the populations at the start, which a crystal that melts at once needs."""
+        self.step, self.news = step, News()
+        self.sample: dict[str, float] = {"step": step}
+        write = self._write_frame if self.folder else None
+        self.keeper = Keeper(self.options.keep_frames or 0, self.ranks, write)
+        self._state: State | None = None
+        self._clock, self._samples, self._last_steps = Clock(), 0, [-1, -1]
+        if frame is None:
             return None
-        self.latest = Labelled(frame, observation.codes)
+        observation = self._observe(frame, slow=True)
+        if isinstance(observation, Exception):
+            warnings.append(f"the present frame cannot be analysed: {observation}")
+            return None
+        self.keeper.add(Labelled(frame, observation.codes), 0)
         self.sample |= self.columns.structure(observation)
         return {label: self.sample[label] for label in self.columns.labels} or None
 
-    def _greet(
-        self, step: int, first: Observation | Exception, initial: Any, warnings: list[str]
+    def restart_steps(
+        self, step: int, frame: Frame | None = None, units: Units | None = None
     ) -> None:
-        news = News()
-        with self._on_root() as recorder:
-            if recorder:
-                recorder.tell("start", step, self.columns.greeting(recorder.writer.folder))
-                if isinstance(first, Exception):
-                    warnings = [*warnings, f"the present frame cannot be analysed: {first}"]
-                for warning in warnings:
-                    recorder.note(step, warning, warn=True)
-                recorder.check_unknown(step, initial or {}, news)
-        self._save(self.ranks.from_root(news))
+        """Begin a new stage, after the engine's step counter was set back."""
+        self.drain()
+        self.keeper.save_snapshot()
+        self._on_root(Recorder.close, self.step)
+        initial = self._begin_stage(step, frame, [])
+        self.recorder = (
+            self._on_root(next_stage, step, initial, units, self.options) or self.recorder
+        )
 
-    def _begin_stage(self, step: int) -> None:
-        self._ring = Ring(self.options.keep_frames or 0)
-        self._state: State | None = None
-        self._last_steps = [-1, -1]  # of thermo and samples
-        self._step, self._snapshot_step = step, -1
-        if self.latest and self.latest.frame.step == step:
-            self._ring.add(self.latest)
+    def run_begins(self) -> None:
+        self.stop_reason = None
+        self.cost.run_begins()
 
     def thermo_tick(self, step: int, read: Callable[[], Thermo]) -> bool:
         """Take the energy and volume. Returns whether the run should stop."""
         self.cost.engine_stops()
         try:
             stop = self._worker is not None and self._worker.is_ready and self.drain()
-            if self._is_due(0, step, self._strides.thermo):
-                state = self._read_state(step, read)
-                if self._job:
-                    self._backlog.append(state)
-                else:
-                    self._record_thermo(state)
+            if self._is_due(_THERMO, step):
+                self._backlog.append(self._read_state(step, read))
+            if not self._job:
+                self._record_backlog()
             return self._is_asked_to_stop() or stop
         finally:
             self.cost.thermo_done()
@@ -149,7 +150,7 @@ class Pipeline:
         """Take a sample. Returns whether the run should stop."""
         self.cost.engine_stops()
         try:
-            if not self._is_due(1, step, self._strides.sample):
+            if not self._is_due(_SAMPLE, step):
                 return False
             stop = self.drain()
             state = self._read_state(step, read)
@@ -157,14 +158,83 @@ class Pipeline:
                 particles = frame()
             readings = [self._measure(monitor, particles) for monitor in self.options.monitors]
             slow = (self._samples + 1) % self.options.slow_every == 0
-            self._job = _Job(particles, state, readings, {"slow": slow, "reach": self._reach})
+            self._job = _Job(particles, state, readings, {"slow": slow, "reach": self.news.reach})
             if self._worker:
-                with self._unless_worker_dies():
-                    self._worker.submit(particles, **self._job.request)
-                    return stop
-            return self.drain() | self._is_asked_to_stop() | stop
+                self._worker.submit(particles, **self._job.request)
+            else:
+                stop |= self.drain()
+            return self._is_asked_to_stop() or stop
         finally:
             self.cost.sample_done()
+
+    def drain(self) -> bool:
+        """Finish the frame that is being analysed, if any. Returns whether the run should stop."""
+        job, self._job = self._job, None
+        if job is None:
+            return False
+        observation = self._worker.result() if self._worker else None
+        if self._worker and observation is None:
+            self._worker.close()
+            self._worker = None
+            self.note("the background process has died, so the analysis goes on without it")
+        observation = observation or self._observe(job.frame, **job.request)
+        news = self._record(job, observation)
+        self._record_backlog()
+        self._act_on(news)
+        if not isinstance(observation, Exception):
+            self._call(self.options.on_sample, dict(self.sample))
+        if news.transition:
+            self._call(self.options.on_transition, news.transition)
+        return news.stop is not None
+
+    def run_ends(self) -> None:
+        """Put all that is known on the disk."""
+        self.cost.engine_stops()
+        try:
+            self.drain()
+            self._share_estimates()
+        finally:
+            self._on_root(lambda recorder: recorder.writer.flush())
+            self.cost.sample_done()
+            self.cost.run_ends()
+
+    def close(self, *, together: bool = True) -> None:
+        """Finish the log. Unless the ranks close `together`, nothing is asked of the others."""
+        together |= self.ranks.size == 1
+        try:
+            if together:
+                self.drain()
+                self.keeper.save_snapshot()
+        finally:
+            if self._worker:
+                self._worker.close()
+            self._on_root(Recorder.log_cost, self.step, self.cost.share, True)
+            self._on_root(Recorder.close, self.step)
+        if together:
+            self.transitions = self.ranks.from_root(
+                self.recorder.transitions if self.recorder else []
+            )
+
+    def estimates(self) -> Estimates:
+        """Under MPI, as they were when the last run ended, so that asking is not collective."""
+        if self.ranks.size == 1 and self.recorder:
+            return self.recorder.statistics.estimates()
+        return self._estimates
+
+    def note(self, message: str) -> None:
+        """Warn the user, once."""
+        self._on_root(lambda recorder: recorder.note(self.step, message, warn=True))
+
+    def obstruct(self, reason: str) -> None:
+        """Say why there will be no response functions."""
+        self._on_root(lambda recorder: recorder.statistics.obstruct(reason))
+
+    def _is_due(self, kind: int, step: int) -> bool:
+        if step < self.step or step == self._last_steps[kind]:
+            self.restart_steps(step)
+        self.step = self._last_steps[kind] = step
+        self._calls[kind] = (self._calls[kind] + 1) % self._strides[kind]
+        return self._calls[kind] == 0
 
     def _is_asked_to_stop(self) -> bool:
         is_asked = self.stop_request is not None
@@ -175,53 +245,19 @@ class Pipeline:
             self.stop_reason = next(reason for reason in reasons if reason is not None)
         return is_asked
 
-    def _is_due(self, kind: int, step: int, stride: int) -> bool:
-        if step < self._step or step == self._last_steps[kind]:
-            self.restart_steps(step)
-        self._step = self._last_steps[kind] = step
-        self._calls[kind] = (self._calls[kind] + 1) % stride
-        return self._calls[kind] == 0
-
-    def restart_steps(
-        self, step: int, frame: Frame | None = None, units: Units | None = None
-    ) -> None:
-        """Begin a new stage, after the engine's step counter was set back."""
-        self._wind_up()
-        self.latest = None
-        initial = None if frame is None else self._preview(frame, self._observe(frame))
-        with self._on_root() as recorder:
-            if recorder:
-                recorder.close(self._step)
-                self.recorder = next_stage(recorder, step, initial, units, self.options)
-        self._clock, self._samples, self._reach = None, 0, 0.0
-        self._begin_stage(step)
-
-    @property
-    def step(self) -> int:
-        """The step of the engine's latest call."""
-        return self._step
-
     def _read_state(self, step: int, read: Callable[[], Thermo]) -> State:
         if self._state is None or self._state.step != step:
             thermo = read()
-            start, time, timestep = self._clock or (0, 0.0, thermo.timestep)
-            if timestep != thermo.timestep and self._state:
-                start, time = self._state.step, self._state.time
-            self._clock = start, time, thermo.timestep
-            time += (step - start) * thermo.timestep
-            self._state = resolved(step, float(f"{time:.15g}"), thermo, self.options)
+            time = self._clock.advance(step, thermo.timestep)
+            self._state = resolved(step, time, thermo, self.options)
         return self._state
 
-    def _measure(self, monitor: Any, frame: Frame) -> Reading:
+    def _measure(self, monitor: Monitor, frame: Frame) -> Reading:
         try:
-            return monitor.measure(frame, self.ranks)
+            with self.ranks.together():
+                return monitor.measure(frame, self.ranks)
         except FrameError:
             return Reading({})
-
-    def _record_thermo(self, state: State) -> None:
-        with self._on_root() as recorder:
-            if recorder:
-                recorder.add_thermo(state)
 
     def _observe(self, frame: Frame, **request: Any) -> Observation | Exception:
         try:
@@ -229,152 +265,62 @@ class Pipeline:
         except FrameError as error:
             return error
         except Exception as error:  # not even a fault of ours, or a lack of memory, ends the run
+            self.ranks.abort_unless_shared(error)
             error.add_note(traceback.format_exc())
             return error
 
-    def drain(self) -> bool:
-        """Finish the frame that is being analysed, if any. Returns whether the run should stop."""
-        job, self._job = self._job, None
-        if job is None:
-            return False
-        observation = None
-        if self._worker:
-            with self._unless_worker_dies():
-                observation = self._worker.result()
-        news = self._record_sample(job, observation or self._observe(job.frame, **job.request))
-        while self._backlog:
-            self._record_thermo(self._backlog.pop(0))
-        return self._act_on(news, job)
-
-    def _record_sample(self, job: _Job, observation: Observation | Exception) -> News:
+    def _record(self, job: _Job, observation: Observation | Exception) -> News:
         if isinstance(observation, Exception):
-            self.latest = Labelled(job.frame, np.full(len(job.frame), -1, np.int8))
+            self.keeper.add(Labelled(job.frame, np.full(len(job.frame), -1, np.int8)), None)
         else:
-            self.latest = Labelled(job.frame, observation.codes)
             self.sample = self.columns.sample(job.state, observation, job.readings)
             self._samples += 1
-            self._ring.add(self.latest)
-        news, strides = News(reach=self._reach), self._strides
-        with self._on_root() as recorder:
-            if recorder:
-                alarms = [reading.alarm for reading in job.readings if reading.alarm]
-                news = recorder.add_sample(job.state, observation, self.sample, alarms)
-                if self._samples & (self._samples - 1) == 0:
-                    recorder.log_cost(job.state.step, self.cost.share)
-                if self.options.budget:
-                    self.cost.sample_done()
-                    strides = self.cost.strides(strides, self.options.budget)
+            self.keeper.add(Labelled(job.frame, observation.codes), self._samples)
+        alarms = [reading.alarm for reading in job.readings if reading.alarm]
+        news = self._on_root(Recorder.add_sample, job.state, observation, self.sample, alarms)
+        if self._samples.bit_count() == 1:
+            self._on_root(Recorder.log_cost, job.state.step, self.cost.share)
+        strides = self._strides
+        if self.options.budget:
+            self.cost.sample_done()
+            strides = self.cost.strides(strides, self.options.budget)
         news, self._strides = self.ranks.from_root((news, strides))
-        return news
+        return news or News(reach=self.news.reach)
 
-    def _act_on(self, news: News, job: _Job) -> bool:
-        self._reach, self.stop_reason = news.reach, news.stop or self.stop_reason
+    def _record_backlog(self) -> None:
+        while self._backlog:
+            self._on_root(Recorder.add_thermo, self._backlog.pop(0))
+
+    def _act_on(self, news: News) -> None:
+        self.news, self.stop_reason = news, news.stop or self.stop_reason
         if news.transitions is not None:
             self.transitions = list(news.transitions)
-        is_sample = self.sample["step"] == job.state.step
-        if is_sample and math.log(max(self._samples, 1), _SNAPSHOT_GROWTH).is_integer():
-            self._save_snapshot()
-        self._save(news)
-        calls = [(self.options.on_sample, self.sample)] if is_sample else []
-        calls += [(self.options.on_transition, news.transition)] if news.transition else []
-        for callbacks, argument in calls:
-            for callback in callbacks if isinstance(callbacks, tuple) else (callbacks,):
-                with self.ranks.together():
-                    callback(argument)
-        return news.stop is not None
-
-    def _save(self, news: News) -> None:
         for name in news.save_frame:
-            if self.latest and (self.options.keep_frames or name == "alarms.gsd"):
-                self._write_frame(name, self.latest)
-        for labelled in self._ring.drain() if news.save_ring else ():
-            self._write_frame(news.save_ring or "", labelled)
+            self.keeper.save_latest(name)
+        if news.save_ring:
+            self.keeper.save_ring(news.save_ring)
 
-    def _save_snapshot(self) -> None:
-        step = self.sample["step"]
-        if self.options.keep_frames and self.latest and self.latest.frame.step == step:
-            if step != self._snapshot_step:
-                self._write_frame(layout.SNAPSHOTS, self.latest)
-            self._snapshot_step = int(step)
-
-    def _write_frame(self, name: str, labelled: Labelled) -> None:
-        if self.options.log and (whole := labelled.gathered(self.ranks)):
-            with self._on_root() as recorder:
-                if recorder:
-                    recorder.writer.frame(name, *whole)
-
-    def estimates(self) -> Estimates:
-        """Under MPI, as they were when the last run ended, so that asking is not collective."""
-        if self.ranks.size == 1 and self.recorder:
-            return self.recorder.statistics.estimates()
-        return self._estimates
+    def _call(self, callbacks: Any, argument: object) -> None:
+        for callback in callbacks if isinstance(callbacks, tuple) else (callbacks,):
+            with self.ranks.together():
+                callback(argument)
 
     def _share_estimates(self) -> None:
         if self.ranks.size > 1:
             with self.ranks.together():
-                estimates = self.recorder and self.recorder.statistics.estimates()
+                estimates: Any = self.recorder and self.recorder.statistics.estimates()
             self._estimates: Estimates = self.ranks.from_root(estimates)
 
-    def note(self, message: str) -> None:
-        """Warn the user, once."""
-        if self.recorder:
-            self.recorder.note(self._step, message, warn=True)
+    def _write_frame(self, name: str, labelled: Labelled) -> None:
+        self._on_root(lambda recorder: recorder.writer.frame(name, *labelled))
 
-    def obstruct(self, reason: str) -> None:
-        """Say why there will be no response functions."""
-        if self.recorder:
-            self.recorder.statistics.obstruct(reason)
-
-    def run_begins(self) -> None:
-        self.stop_reason = None
-        self.cost.run_begins()
-
-    def run_ends(self) -> None:
-        """Put all that is known on the disk."""
-        self.cost.engine_stops()
+    def _on_root(self, action: Callable[..., Result], *arguments: Any) -> Result | None:
+        """Apply an action to the recorder, which only the root has. A fault does not end the run."""
+        if self.recorder is None:
+            return None
         try:
-            self.drain()
-            self._share_estimates()
-        finally:
-            if self.recorder:
-                self.recorder.writer.flush()
-            self.cost.sample_done()
-            self.cost.run_ends()
-
-    def _wind_up(self) -> None:
-        self.drain()
-        self._save_snapshot()
-
-    def close(self, *, together: bool = True) -> None:
-        """Finish the log. Unless the ranks close `together`, nothing is asked of the others."""
-        try:
-            if together or self.ranks.size == 1:
-                self._wind_up()
-        finally:
-            if self._worker:
-                self._worker.close()
-            with self._on_root() as recorder:
-                if recorder:
-                    recorder.log_cost(self._step, self.cost.share, aloud=True)
-                    recorder.close(self._step)
-                    self.transitions = list(recorder.transitions)
-
-    @contextmanager
-    def _on_root(self) -> Iterator[Recorder | None]:
-        """Yield the recorder, which only the root has. A fault in it does not end the run."""
-        try:
-            yield self.recorder
+            return action(self.recorder, *arguments)
         except Exception:
-            assert self.recorder
             message = f"an internal error; the run goes on:\n{traceback.format_exc()}"
-            self.recorder.tell("error", self._step, message, warn=True)
-
-    @contextmanager
-    def _unless_worker_dies(self) -> Iterator[None]:
-        try:
-            yield
-        except (EOFError, OSError):
-            assert self._worker
-            self._worker.close()
-            self._worker = None
-            self.note("the background process has died, so the analysis goes on without it")
+            self.recorder.tell("error", self.step, message, warn=True)
+            return None

@@ -24,7 +24,7 @@ from insitu.series import Response, Transition, TransitionDetector
 UNKNOWN_RISE = 0.1
 """The rise in the unknown share, since it was last reported, that is reported again."""
 
-MOST_SAVED_TRANSITIONS = 50
+MOST_SAVED_EVENTS = 50  # of one kind whose frames are saved: a flipping run must fill no disk
 
 _SIDE_SAMPLES = 10
 _MOST_REMEMBERED_MESSAGES = 200
@@ -41,7 +41,8 @@ class News:
     stop: str | None = None
     save_ring: str | None = None
     save_frame: list[str] = field(default_factory=list)
-    reach: float = 0.0
+    reach: float = 0.0  # of g(r)
+    response: Response | None = None  # as last logged
 
 
 def say(message: str) -> None:
@@ -118,7 +119,7 @@ class Recorder:
             populations = {label: sample[label] for label in self.writer.header.labels}
             self._remember(state, sample)
             self._detect(step, populations, news)
-            self.check_unknown(step, populations, news)
+            self._check_unknown(step, populations, news)
             self._check_clusters(sample, news)
             if observation.slow and (response := self.statistics.add_slow(observation.slow, state)):
                 self._check_precision(response, news)
@@ -126,10 +127,23 @@ class Recorder:
             self._raise_alarm(step, alarm, news)
         if news.stop:
             self.tell("stop", step, f"stopping the run, since {news.stop}")
+        return self._completed(news)
+
+    def greet(
+        self, greeting: str, warnings: Sequence[str], populations: Mapping[str, float] | None
+    ) -> News:
+        news, step = News(transitions=self.transitions), self.writer.header.start_step
+        self.tell("start", step, greeting)
+        for warning in warnings:
+            self.note(step, warning, warn=True)
+        self._check_unknown(step, populations or {}, news)
+        return self._completed(news)
+
+    def _completed(self, news: News) -> News:
         self.writer.flush()
         if self._has_new_transitions:
             news.transitions, self._has_new_transitions = self.transitions, False
-        news.reach = self.statistics.curves.reach
+        news.reach, news.response = self.statistics.curves.reach, self.statistics.logged_response
         return news
 
     def _remember(self, state: State, sample: Mapping[str, float]) -> None:
@@ -170,7 +184,7 @@ class Recorder:
         self.transitions.append(news.transition)
         self._has_new_transitions, self._window_after = True, None
         details = news.transition.to_dict()
-        if len(self.transitions) <= MOST_SAVED_TRANSITIONS and self._options.keep_frames:
+        if len(self.transitions) <= MOST_SAVED_EVENTS and self._options.keep_frames:
             news.save_ring = f"transition-{step}.gsd"
             details["frames"] = self.writer.path(news.save_ring).name
         self.tell("transition", step, f"transition {found}", **details)
@@ -195,7 +209,7 @@ class Recorder:
             self._said.add(message)
             say(message)
 
-    def check_unknown(self, step: int, populations: Mapping[str, float], news: News) -> None:
+    def _check_unknown(self, step: int, populations: Mapping[str, float], news: News) -> None:
         share = populations.get(UNKNOWN, 0.0)
         if share < self._unknown_level + UNKNOWN_RISE:
             if share < UNKNOWN_RISE / 10:
@@ -206,7 +220,7 @@ class Recorder:
         if share > FOREIGN_SHARE:
             others = "".join(f'model="{n}" for {use}; ' for n, use in SHIPPED.items() if n != model)
             message += f". If it is not for this system, pass {others}or one from `insitu train`"
-        if self._printed.get("unknown", 0) < MOST_SAVED_TRANSITIONS:
+        if self._options.keep_frames and self._printed.get("unknown", 0) < MOST_SAVED_EVENTS:
             news.save_frame.append("unknown.gsd")
         self.tell("unknown", step, message, warn=True, share=share)
 
@@ -266,7 +280,7 @@ class Recorder:
             is_settled=self._window_after == layout.NO_WINDOW,
         )
 
-    def log_cost(self, step: int, share: float, *, aloud: bool = False) -> None:
+    def log_cost(self, step: int, share: float, aloud: bool = False) -> None:
         if not math.isnan(share):
             message = f"{self.samples:,} samples; the analysis took {share:.2%} of the run's time"
             (self.tell if aloud else self.event)("cost", step, message, share=share)

@@ -53,8 +53,8 @@ def replay(
             stop = pipeline.sample_tick(
                 shifted.step, partial(_given, thermo), partial(_given, shifted)
             )
-            if on_frame and pipeline.latest:
-                on_frame(frame, pipeline.latest.codes)
+            if on_frame and pipeline.keeper.latest:
+                on_frame(frame, pipeline.keeper.latest.codes)
             if stop:
                 break
         if pipeline is None:

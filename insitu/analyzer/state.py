@@ -57,6 +57,21 @@ class State(NamedTuple):
     obstacle: str | None
 
 
+class Clock:
+    """Simulated time, which goes on smoothly through restarts and changes of the time step."""
+
+    def __init__(self, step: int = 0, time: float = 0.0) -> None:
+        self._start = self._latest = step, time
+        self._timestep = math.nan
+
+    def advance(self, step: int, timestep: float) -> float:
+        if timestep != self._timestep:
+            self._start, self._timestep = self._latest, timestep
+        time = self._start[1] + (step - self._start[0]) * timestep
+        self._latest = step, float(f"{time:.15g}")
+        return self._latest[1]
+
+
 def resolved(step: int, time: float, thermo: Thermo, options: Options) -> State:
     """Join what the engine could tell to what the user passed. The engine knows better."""
     temperatures, pressures, obstacle = thermo.ensemble

@@ -53,6 +53,7 @@ class Statistics:
         self.curves = Curves(tuple(writer.header.species), writer.header.start_step)
         self.window = layout.NO_WINDOW
         self.step = writer.header.start_step
+        self.logged_response: Response | None = None
         self._steady: SteadyState | None = None
         self._obstacle = "there are no samples of the energy yet"
         self._held: str | None = None
@@ -139,6 +140,7 @@ class Statistics:
     def log(self, *, ended: bool = False) -> Response:
         """Log the estimates as they stand."""
         response, diffusion = self.response(), self.diffusion()
+        self.logged_response = response
         self._responses.append((self.step, response))
         self._logged_frames = self.curves.frames
         record = self.curves.record(diffusion)
@@ -160,7 +162,7 @@ class Statistics:
     def _end_window(self) -> None:
         if self._steady is not None:
             self._on_window_end(self.window, self._steady.response())
-        self._steady, self.window = None, layout.NO_WINDOW
+        self._steady, self.window, self.logged_response = None, layout.NO_WINDOW, None
 
     def restore(self, run: Run, *, is_in_transition: bool, is_settled: bool) -> None:
         """Carry on from a log. `is_settled` if its last sample ended a transition."""

@@ -3,6 +3,7 @@
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe
 from typing import Any
 
@@ -10,30 +11,37 @@ from insitu.analyzer.observer import Observation, Observer
 from insitu.frame import Frame
 
 # Not `multiprocessing`'s spawn, which would run the user's script again.
-_PROGRAM = "import sys; sys.path = sys.argv[2:]; import insitu.analyzer.worker as w; w.serve()"
+_PROGRAM = "import sys; sys.path = sys.argv[2:]; from insitu.analyzer.worker import serve; serve()"
 _GRACE = 5.0  # seconds
 
 
 class Worker:
-    """Takes one frame at a time, which bounds the queue. A dead worker raises EOFError or OSError."""
+    """Takes one frame at a time, which bounds the queue."""
 
     def __init__(self, observer: Observer) -> None:
         self._pipe, theirs = Pipe()
         with theirs:
             command = [sys.executable, "-c", _PROGRAM, str(theirs.fileno()), *sys.path]
             self._process = subprocess.Popen(command, pass_fds=[theirs.fileno()])
-        self._pipe.send(observer)
+        self._send(observer)
+
+    def _send(self, message: object) -> None:
+        with suppress(OSError):  # `result` finds that it has died
+            self._pipe.send(message)
 
     def submit(self, frame: Frame, **request: Any) -> None:
-        self._pipe.send((frame, request))
+        self._send((frame, request))
 
     @property
     def is_ready(self) -> bool:
         return self._pipe.poll()
 
-    def result(self) -> Observation | Exception:
-        """Wait for the frame that was submitted."""
-        return self._pipe.recv()
+    def result(self) -> Observation | Exception | None:
+        """Wait for the frame that was submitted. None if the process has died."""
+        try:
+            return self._pipe.recv()
+        except (EOFError, OSError):
+            return None
 
     def close(self) -> None:
         self._pipe.close()

@@ -16,10 +16,13 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-for _command in (run.run, classify.classify, train.train, sweep.sweep):
-    app.command()(_command)
-for _command in (report.report, watch.watch, export.export):
-    app.command()(_command)
+app.command()(run.run)
+app.command()(classify.classify)
+app.command()(train.train)
+app.command()(sweep.sweep)
+app.command()(report.report)
+app.command()(watch.watch)
+app.command()(export.export)
 app.add_typer(potential.app, name="potential")
 
 

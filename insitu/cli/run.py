@@ -54,7 +54,7 @@ def run(
     Example: insitu run --start I --temperature 0.59 --pressure 0.03 --every 100 --out melting
     """
     from insitu.engines import job as jobs
-    from insitu.settings import read_toml
+    from insitu.settings import read_toml, with_lower_keys
 
     settings = analysis.given(
         every=every,
@@ -84,10 +84,12 @@ def run(
         settings |= set_points | {"log": out}
         is_root = jobs.run_lammps_input(lammps_input, variables, settings, silent=json)
     else:
-        values = _merged(read_toml(file) if file else {}, job | set_points)
+        values = with_lower_keys(read_toml(file) if file else {}) | job | set_points
         for table, flags in (("system", system), ("analysis", settings)):
             in_file = values.get(table, {})
-            values[table] = _merged(in_file, flags) if isinstance(in_file, Mapping) else in_file
+            values[table] = (
+                with_lower_keys(in_file) | flags if isinstance(in_file, Mapping) else in_file
+            )
         checked = jobs.Job.checked(values, file or "insitu run")
         with progress_bar() as progress:
             show = _Display(progress, checked.steps)
@@ -96,10 +98,6 @@ def run(
             messages.print(f"Stopped at step {step:,}. The same command carries on from there.")
     if is_root:
         analysis.finish(out, plot, json)
-
-
-def _merged(from_file: Mapping[str, Any], flags: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in from_file.items() if key.lower() not in flags} | {**flags}
 
 
 def _ramp(text: str | None) -> float | tuple[float, ...] | None:

@@ -58,7 +58,8 @@ class Classification:
     def probabilities(self) -> NDArray[np.float32]:
         """(n_sites, n_phases). For an unknown site they only rank phases of which none fits."""
         weights = np.exp(self.logits - self.logits.max(axis=1, keepdims=True))
-        return weights / weights.sum(axis=1, keepdims=True)
+        weights /= weights.sum(axis=1, keepdims=True)
+        return weights
 
     def __repr__(self) -> str:
         shares = listing(f"{name} {x:.1%}" for name, x in self.populations.items() if x)

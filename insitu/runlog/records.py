@@ -64,7 +64,7 @@ class Tracers(NamedTuple):
 
     def to_bytes(self) -> bytes:
         prefix = [self.step, self.time, len(self.ids), self.unwrapped]
-        parts = [prefix, self.box.ravel(), self.ids, self.positions.ravel()]
+        parts: list[Any] = [prefix, self.box.ravel(), self.ids, self.positions.ravel()]
         return np.concatenate(parts, dtype="<f8").tobytes()
 
     @classmethod

@@ -83,7 +83,12 @@ class Run:
         rows = self.last_stage_rows(layout.THERMO, layout.THERMO_COLUMNS)
         if not len(rows) or not rows[-1, -1] > layout.NO_WINDOW:
             return None
-        *_, temperature, pressure, molecules, window = rows[-1].tolist()
+        step, *_, temperature, pressure, molecules, window = rows[-1].tolist()
+        ends = [
+            e for e in self.events if (e["kind"], e["stage"]) == ("no_response", self.header.stage)
+        ]
+        if ends and ends[-1]["step"] >= step:  # a transition was found after the last row
+            return None
         with self._reading(layout.THERMO):
             held = SetPoints(
                 temperature, None if math.isnan(pressure) else pressure, int(molecules)

@@ -82,7 +82,7 @@ def harmonic_tables(degrees: Sequence[int], w_degrees: Sequence[int]) -> Harmoni
     start = np.cumsum([0, *(2 * n + 1 for n in degrees)], dtype=np.int32)
     terms = [
         _w_terms(n, first, start[-1]) if n in w_degrees else []
-        for n, first in zip(degrees, start, strict=False)
+        for n, first in zip(degrees, start.tolist(), strict=False)
     ]
     flat = [*itertools.chain(*terms)]
     return Harmonics(

@@ -41,7 +41,8 @@ def _in_callers_order(
     pairs, vectors = np.empty((bonds, 2), np.int64), np.empty((bonds, 3))
     areas, volumes = np.empty(bonds), np.empty(len(site))
     at = 0
-    for index, slot in enumerate(slot_of):
+    for index in range(len(site)):
+        slot = int(slot_of[index])
         volumes[index] = cells.volume[slot] * spacing**3
         for bond in range(cells.first[slot], cells.first[slot] + cells.faces[slot]):
             pairs[at, 0], pairs[at, 1] = rows[index], rows[site[cells.neighbour[bond]]]

@@ -200,7 +200,7 @@ def _add_corner(faces: _Faces, site: int, face: int, arrives: int, leaves: int, 
     edges = faces.edges[at] | (1 << arrives) | (1 << (_MOST_FACES + leaves))
     faces.edges[at] = edges
     faces.area_per_length[at] += area
-    return np.int64(_edges_to_follow(edges) != 0) << face
+    return int(_edges_to_follow(edges) != 0) << face
 
 
 @step
@@ -355,7 +355,7 @@ def wrap_cells(grid: Grid, spacing: float, tie: float, cells: Cells, first: int,
             found = points_near(
                 grid, point, radius, candidates.point, site * _LIST_LENGTH, _MOST_CANDIDATES
             )
-            running |= np.int64(site < batch and found <= _MOST_CANDIDATES) << site
+            running |= int(site < batch and found <= _MOST_CANDIDATES) << site
             found = found if found <= _MOST_CANDIDATES else 0
             scalars(own)[site], scalars(counts)[site] = point, found
             longest = max(longest, found)

@@ -134,6 +134,7 @@ def test_a_transition_is_announced_saved_and_stops_the_run(make, tmp_path, capfd
     steps = [frame.step for frame in insitu.read(tmp_path / f"transition-{simulation.step}.gsd")]
     assert sum(step < transition.onset_step for step in steps) >= 5 and steps[-1] == simulation.step
 
+    assert "under way" in insitu.open_run(tmp_path).response.cp.reason
     simulation.run(1500)  # a later run goes on as usual
     assert simulation.step == transition.detected_step + 1500 and analyzer.stopped is None
     analyzer.close()

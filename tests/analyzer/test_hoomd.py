@@ -39,7 +39,7 @@ def test_table_hdf5_and_gsd_log_the_current_sample(tmp_path):
         hoomd.write.HDF5Log(20, tmp_path / "log.h5", scalars, mode="w"),
         hoomd.write.GSD(30, tmp_path / "own.gsd", logger=everything),
     ]
-    simulation.engine.operations.writers.extend(writers)  # before ours, as users do
+    simulation.engine.operations.writers.extend(writers)  # before ours
     with insitu.attach(simulation.engine, every=20, log=tmp_path / "run", **QUIET) as analyzer:
         scalars.add(analyzer)
         everything += analyzer

@@ -34,7 +34,8 @@ def test_a_melting_crystal_is_announced_tabulated_and_plotted(command, engine, t
 
 def test_a_file_gives_a_ramp_and_flags_override_it(command, tmp_path):
     (tmp_path / "ramp.toml").write_bytes(
-        b'\xef\xbb\xbfEngine = "LAMMPS"\r\nSteps = 9\r\ntemperature = [0.7, 0.6]\r\npressure = 0.1\r\n'
+        b'\xef\xbb\xbfEngine = "LAMMPS"\r\nSteps = 9\r\ntemperature = [0.7, 0.6]\r\n'
+        b"pressure = 0.1\r\n"
         b'[System]\r\nalcohol = "Methanol"\r\nfraction = 0.1\r\nmolecules = 300\r\n'
         b"[System.tail]\r\nepsilon = 0.2\r\n[analysis]\r\nEvery = 1\r\n"
     )

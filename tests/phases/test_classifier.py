@@ -86,6 +86,7 @@ def test_inference_needs_no_tensorflow_and_survives_lammps_coming_first():
     program = """
 import lammps; engine = lammps.lammps(cmdargs=["-log", "none", "-screen", "none"])
 import sys, insitu, tests.frames
-assert insitu.Classifier.load("csw").classify(tests.frames.thermal("I_pure")).populations["I"] > 0.99
+result = insitu.Classifier.load("csw").classify(tests.frames.thermal("I_pure"))
+assert result.populations["I"] > 0.99
 assert not {"tensorflow", "keras", "freud", "hoomd"} & set(sys.modules)"""
     subprocess.run([sys.executable, "-c", program], check=True)

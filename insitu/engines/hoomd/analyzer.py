@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from insitu.analyzer.core import Analyzer
+from insitu.analyzer.frames import Labelled
 from insitu.analyzer.options import Options
-from insitu.analyzer.ring import Labelled
-from insitu.engines.hoomd.reading import Reader, describe_engine
+from insitu.engines.hoomd.reading import Reader, describe_engine, discard
 from insitu.engines.wrapping import wrap_method
 from insitu.errors import FrameError
 from insitu.phases.classifier import Classifier
@@ -59,9 +59,7 @@ class HoomdAnalyzer(Analyzer):
         self.writer = hoomd.write.CustomWriter(trigger, _Call(self._take_sample, start))
         period = hoomd.trigger.Periodic(options.thermo_period)
         self._thermo_writer = hoomd.write.CustomWriter(period, _Call(self._take_thermo, start))
-        # First in the list, so that a logger on the same step sees this sample.
-        for writer in (self.writer, self._thermo_writer):
-            simulation.operations.writers.insert(0, writer)
+        simulation.operations.writers.extend([self._thermo_writer, self.writer])
         self._unwrap = wrap_method(simulation, "run", self._run)
 
     def _take_thermo(self, step: int) -> None:
@@ -70,6 +68,17 @@ class HoomdAnalyzer(Analyzer):
     def _take_sample(self, step: int) -> None:
         reader = self._reader
         self._guarded(lambda: self._running.sample_tick(step, reader.thermo, reader.frame))
+
+    def _catch_up(self) -> None:
+        """Act now if this step is due, for a logger that comes before us in the list."""
+        step = self._simulation.timestep
+        for writer in (self._thermo_writer, self.writer) if self._is_in_run else ():
+            if writer.trigger(step):
+                writer.act(step)
+
+    def _logged_response(self, name: str) -> float:
+        response = self._current.news.response
+        return getattr(response, name).value if response else math.nan
 
     def _guarded(self, tick: Callable[[], bool]) -> None:
         try:
@@ -96,7 +105,7 @@ class HoomdAnalyzer(Analyzer):
             if self._is_closed:
                 self._detach()
             if self._brake is not None:
-                self._simulation.operations.tuners.remove(self._brake)
+                discard(self._simulation.operations.tuners, self._brake)
                 self._brake = None
         self._running.run_ends()
         if failure:
@@ -107,14 +116,12 @@ class HoomdAnalyzer(Analyzer):
             return
         self._unwrap()
         self._reader.remove()
-        writers = self._simulation.operations.writers
         for writer in (self.writer, self._thermo_writer):
-            if writer in writers:
-                writers.remove(writer)
+            discard(self._simulation.operations.writers, writer)
 
     def _phase_codes(self) -> NDArray[np.int32] | None:
         """Each particle's index into the labels now, or -1, by tag. It is None off the root."""
-        pipeline, latest = self._current, self._current.latest
+        pipeline, latest = self._current, self._current.keeper.latest
         if latest is None or latest.frame.step != self._simulation.timestep:
             frame = self._reader.frame()
             try:
@@ -133,7 +140,7 @@ def attach_to_hoomd(simulation: Any, every: Any, settings: Mapping[str, Any]) ->
     options = Options.checked({"every": every, **settings}, "attach")
     loggables: dict[str, Any] = {"sample_step": (lambda self: self.step, "scalar")}
     for name in layout.RESPONSES:
-        loggables[name] = (lambda self, name=name: getattr(self.response, name).value), "scalar"
+        loggables[name] = (lambda self, name=name: self._logged_response(name)), "scalar"
     columns = {column: column for monitor in options.monitors for column in monitor.columns}
     if options.model is not None:
         classifier = Classifier.load(options.model, unknown=options.unknown)
@@ -157,6 +164,7 @@ def attach_to_hoomd(simulation: Any, every: Any, settings: Mapping[str, Any]) ->
 
 def _loggable(name: str, getter: Callable[[Any], Any], category: str) -> Any:
     def quantity(self: Any) -> Any:
+        self._catch_up()
         return getter(self)
 
     quantity.__name__ = name

@@ -107,7 +107,7 @@ class Reader:
             self.remove()
             self._obstacle = "the run is not molecular dynamics"
             return
-        if self.quantities is None:
+        if not any(compute is self.quantities for compute in operations.computes):
             self.quantities = hoomd.md.compute.ThermodynamicQuantities(hoomd.filter.All())
             operations.computes.append(self.quantities)
         self._timestep = integrator.dt
@@ -155,11 +155,15 @@ class Reader:
             self._molecules = self._ranks.from_root(self._ranks.is_root and _molecules(snapshot))
 
     def remove(self) -> None:
-        if self.quantities is not None:
-            computes = self._simulation.operations.computes
-            if self.quantities in computes:
-                computes.remove(self.quantities)
-            self.quantities = None
+        discard(self._simulation.operations.computes, self.quantities)
+        self.quantities = None
+
+
+def discard(operations: Any, ours: Any) -> None:
+    """By identity: HOOMD-blue's operations are equal if their parameters are."""
+    for index in reversed(range(len(operations))):
+        if operations[index] is ours:
+            del operations[index]
 
 
 def _molecules(snapshot: Any) -> int:

@@ -45,7 +45,10 @@ class LammpsAnalyzer(Analyzer):
         self._depth = 0
         self.refresh()
         self._before_run = self._hooks.publish("before_run", self._refresh_from_script)
-        wrappers = {"command": self._command, "commands_list": self._commands_list}
+        wrappers: dict[str, Callable[..., None]] = {
+            "command": self._command,
+            "commands_list": self._commands_list,
+        }
         wrappers |= {"commands_string": self._commands_string, "file": self._file}
         self._unwrappers = [wrap_method(lmp, name, around) for name, around in wrappers.items()]
 
@@ -120,7 +123,7 @@ class LammpsAnalyzer(Analyzer):
             say(f"stopping the run, since:\n{''.join(traceback.format_exception(error))}")
 
     def _write_labels(self) -> None:
-        latest = self._pipeline and self._pipeline.latest
+        latest = self._pipeline and self._pipeline.keeper.latest
         if (
             self._options.labels
             and latest

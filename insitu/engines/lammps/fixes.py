@@ -31,7 +31,7 @@ _HARMLESS = re.compile(
 _INTERNAL_ID = re.compile(
     r"package_.*|.*_(COMPUTE|FIX|DUMP)_STORE.*|NEIGH_HISTORY.*|RESPA.*|REAXFF.*"
 )
-_LOOK_AGAIN = "attach again, or start the run from Python, to have it read"
+_LOOK_AGAIN = "put `python attach_input invoke` before the run, or start it from Python"
 _SAME_RATIO = 1e-9
 _SAME_PRESSURE = 1e-6
 

@@ -1,6 +1,6 @@
-"""Recent labelled frames, kept so that the time before an event can be saved after it."""
+"""Labelled frames: kept in a ring, so that the time before an event can be saved after it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from insitu.frame import Frame
 from insitu.ranks import Ranks
+from insitu.runlog import layout
 
 MOST_PARTICLES_BY_DEFAULT = 5_000_000
 """Saving a frame gathers it on one rank, so larger systems have to ask for it."""
@@ -15,6 +16,7 @@ MOST_PARTICLES_BY_DEFAULT = 5_000_000
 _USUAL_BYTES = 64 << 20
 _BYTES_PER_PARTICLE = 50
 _FEWEST, _MOST = 8, 32
+_SNAPSHOT_GROWTH = 4  # a snapshot is saved at samples 1, 4, 16, ... and at the end
 
 
 class Labelled(NamedTuple):
@@ -77,3 +79,43 @@ class Ring:
         """Give up the frames, so that none is saved twice but the last."""
         frames, self._frames, self._numbers = self._frames, self._frames[-1:], self._numbers[-1:]
         return iter(frames)
+
+
+class Keeper:
+    """Holds this rank's share of the frames, and saves them. Every rank makes every call.
+
+    Args:
+        write: appends a gathered frame to a named file, on the root. With None, nothing is saved.
+    """
+
+    def __init__(
+        self, length: int, ranks: Ranks, write: Callable[[str, Labelled], None] | None
+    ) -> None:
+        self.latest: Labelled | None = None
+        self._ring, self._ranks, self._write = Ring(length), ranks, write
+        self._next_snapshot: Labelled | None = None
+
+    def add(self, labelled: Labelled, sample: int | None) -> None:
+        """Take a frame with its number among the samples; 0 for the start; None if it failed."""
+        self.latest = labelled
+        if sample is None or not self._ring.length:
+            return
+        self._ring.add(labelled)
+        self._next_snapshot = labelled if sample else None
+        if sample and _SNAPSHOT_GROWTH ** (sample.bit_length() // 2) == sample:
+            self.save_snapshot()
+
+    def save_snapshot(self) -> None:
+        self._save(layout.SNAPSHOTS, self._next_snapshot)
+        self._next_snapshot = None
+
+    def save_latest(self, name: str) -> None:
+        self._save(name, self.latest)
+
+    def save_ring(self, name: str) -> None:
+        for labelled in self._ring.drain():
+            self._save(name, labelled)
+
+    def _save(self, name: str, labelled: Labelled | None) -> None:
+        if self._write and labelled and (whole := labelled.gathered(self._ranks)):
+            self._write(name, whole)
