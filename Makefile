@@ -4,7 +4,7 @@ CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(
 READY := .conda/.ready
 IN_ENVIRONMENT := PATH="$(ENVIRONMENT)/bin:$$PATH"
 
-.PHONY: demo test lint benchmark setup
+.PHONY: demo test lint benchmark peers setup
 
 demo: setup
 	$(IN_ENVIRONMENT) insitu run simulations/demo.toml --out demo --fresh --plot demo/demo.png
@@ -20,6 +20,13 @@ lint: setup
 
 benchmark: setup
 	$(IN_ENVIRONMENT) python benchmarks/run_all.py
+
+# The peers of the benchmarks stay out of the environment.
+peers: setup
+	$(IN_ENVIRONMENT) python -m venv benchmarks/.peers/ovito
+	benchmarks/.peers/ovito/bin/pip install -q ovito mdapy
+	$(IN_ENVIRONMENT) pip install -q --no-deps --upgrade --target benchmarks/.peers/series \
+		dupin ruptures kneed bottleneck teqp
 
 setup: $(READY)
 

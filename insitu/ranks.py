@@ -81,7 +81,7 @@ class Ranks:
             raise self._shared
 
     def abort_unless_shared(self, error: BaseException) -> None:
-        """End all ranks after an error that only this one knows of: the rest would wait for ever."""
+        """End all ranks after an error that only this one knows of: the rest would hang."""
         if self.size > 1 and error is not self._shared:
             traceback.print_exception(error)
             self._communicator.Abort(1)

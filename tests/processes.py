@@ -12,7 +12,7 @@ def mpi_environment():
     """Without what MPI left here when a test made a `lammps` object."""
     own = {k: v for k, v in os.environ.items() if not k.startswith(("OMPI_", "PMIX_", "PRTE_"))}
     as_root = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
-    return own | as_root | {"OMPI_MCA_mpi_yield_when_idle": "1"}
+    return own | as_root | {"OMPI_MCA_mpi_yield_when_idle": "1", "OMPI_MCA_btl": "self,sm"}
 
 
 def insitu_command(*arguments, cwd=None):

@@ -16,7 +16,7 @@ MOST_PARTICLES_BY_DEFAULT = 5_000_000
 _USUAL_BYTES = 64 << 20
 _BYTES_PER_PARTICLE = 50
 _FEWEST, _MOST = 8, 32
-_SNAPSHOT_GROWTH = 4  # a snapshot is saved at samples 1, 4, 16, ... and at the end
+_SNAPSHOT_GROWTH = 4  # snapshots are saved at the start, at samples 4, 16, 64, ... and at the end
 
 
 class Labelled(NamedTuple):
@@ -101,8 +101,8 @@ class Keeper:
         if sample is None or not self._ring.length:
             return
         self._ring.add(labelled)
-        self._next_snapshot = labelled if sample else None
-        if sample and _SNAPSHOT_GROWTH ** (sample.bit_length() // 2) == sample:
+        self._next_snapshot = labelled
+        if sample > 1 and _SNAPSHOT_GROWTH ** (sample.bit_length() // 2) == sample:
             self.save_snapshot()
 
     def save_snapshot(self) -> None:

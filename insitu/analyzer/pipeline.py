@@ -92,6 +92,7 @@ class Pipeline:
                 opening = clock, self.recorder.samples, news
         self._clock, self._samples, news = ranks.from_root(opening)
         self._act_on(news)
+        self.keeper.save_snapshot()
         self._share_estimates()
         self._worker = Worker(self.observer) if options.background else None
 
@@ -315,7 +316,7 @@ class Pipeline:
         self._on_root(lambda recorder: recorder.writer.frame(name, *labelled))
 
     def _on_root(self, action: Callable[..., Result], *arguments: Any) -> Result | None:
-        """Apply an action to the recorder, which only the root has. A fault does not end the run."""
+        """Apply an action to the recorder, which only the root has. A fault ends no run."""
         if self.recorder is None:
             return None
         try:

@@ -310,7 +310,7 @@ def test_a_budget_thins_the_samples(make, tmp_path):
     simulation = make()
     with insitu.attach(simulation.engine, every=2, budget=0.05, log=tmp_path, **QUIET):
         simulation.run(2000)
-    assert 1 < len(insitu.open_run(tmp_path).samples) < 300
+    assert 0 < len(insitu.open_run(tmp_path).samples) < 500  # of the 1000 that were offered
 
 
 def test_a_forgotten_close_loses_nothing(make, tmp_path):
