@@ -20,7 +20,7 @@ _PHASES = {
     **{"I": _ORANGE, "II": _GREEN, "III": _WINE, "LDL": _SKY, "HDL": _BLUE, "glass": _YELLOW},
     **{"bcc": _ORANGE, "fcc": _GREEN, "hcp": _VERMILION, "sc": _YELLOW, "liquid": _SKY},
     **{"diamond": _INDIGO, "hex_diamond": _WINE, "solid": _VERMILION},
-    **{"unknown": "#b4b4b4", "mixed": "#55595e"},
+    **{"unknown": "#b4b4b4", "mixed": "#f3efe4"},
 }
 
 

@@ -17,7 +17,7 @@ from insitu.report.text import NAMES
 if TYPE_CHECKING:
     from insitu.sweep import Sweep
 
-_QUANTITIES = ("density", "enthalpy", "cp", "kappa_t", "alpha_p", "s2", "diffusion")
+QUANTITIES = ("density", "enthalpy", "cp", "kappa_t", "alpha_p", "s2", "diffusion")
 _LINES: tuple[Line, ...] = ("solid", "dash", "dot")
 _CUTS = {"temperature": ("isotherm T", "pressure"), "pressure": ("isobar P", "temperature")}
 _FAINTEST_SHARE = 0.005
@@ -78,9 +78,10 @@ class Cuts:
             for curve in curves(label, label, colour=colour, width=1.7)
         ]
         panels = [Panel("fraction of sites", shares, FRACTIONS, height=1.6, legend=True)]
-        for name in _QUANTITIES:
+        for name in QUANTITIES:
             if np.isfinite(columns[name][rows].astype(float)).any():
                 has_legend = len(paths) > 1 and len(panels) == 1
                 title, series = NAMES.get(name, name), list(curves(name, ""))
-                panels.append(Panel(title, series, height=0.9, legend=has_legend))
+                is_log = name == "diffusion" and all((one.y > 0).all() for one in series)
+                panels.append(Panel(title, series, log=is_log, height=0.9, legend=has_legend))
         return Chart(f"{self._system}: {self.name(held, value)}", varied, panels)

@@ -150,14 +150,14 @@ def _draw_series(axes: "Axes", series: Series, zorder: float) -> Any:
         axes.vlines(x, *series.interval, linewidth=0.9, **paint)
     elif series.interval:
         axes.fill_between(x, *series.interval, alpha=AREA_OPACITY, linewidth=0, **paint)
-    for *place, word in zip(x, y, series.words, strict=False):
-        font = {"color": series.colour, "weight": "bold", "fontsize": 11}
-        axes.text(*place, _literal(word), ha="center", va="center", **font)
+    for across, up, word in zip(x, y, series.words, strict=False):
+        font: dict[str, Any] = {"color": series.colour, "weight": "bold", "fontsize": 11}
+        axes.text(across, up, _literal(word), ha="center", va="center", **font)
     marker, size = _MARKERS[series.marker]
     face = "white" if series.hollow else series.colour
-    line = {"linestyle": _LINES[series.line], "linewidth": series.width}
-    points = {"marker": marker, "markersize": size, "markerfacecolor": face, "markeredgewidth": 0.8}
-    return axes.plot(x, y, **line, **points, **paint)[0]
+    paint |= {"linestyle": _LINES[series.line], "linewidth": series.width}
+    paint |= {"marker": marker, "markersize": size, "markerfacecolor": face, "markeredgewidth": 0.8}
+    return axes.plot(x, y, **paint)[0]
 
 
 def _draw_marks(axes: "Axes", chart: Chart) -> None:

@@ -13,25 +13,25 @@ _BLOCK = 1 << 14
 class _Excerpt(Part):
     """Gives evenly spaced rows of each table, the last one included, and only the last curves."""
 
-    rows: int
+    rows: int | None
 
     def read(self, name: str) -> bytes:
         is_last_only = name == layout.CURVES and self.last_step == float("inf")
-        if not (name.endswith(".csv") or is_last_only):
+        if not ((self.rows and name.endswith(".csv")) or is_last_only):
             return super().read(name)
         try:
             with self.path(name).open("rb") as file:
-                return _last_line(file)[1] if is_last_only else _spaced_lines(file, self.rows)
+                return _last_line(file)[1] if is_last_only else _spaced_lines(file, self.rows or 1)
         except FileNotFoundError:
             return b""
         except OSError as error:
             raise InputError(f"cannot read {self.path(name)}: {error.strerror}") from None
 
 
-def excerpt(run: Run, rows: int) -> Run:
-    """The run with about so many rows of each part's tables, and with all of its events.
+def excerpt(run: Run, rows: int | None = None) -> Run:
+    """The run with about so many rows of each part's tables, or with all of them.
 
-    Rows are left out, so it has no response functions but those in `estimates`.
+    It has all events, but only the last curves, and no response functions beyond `estimates`.
     """
     parts: list[Part] = []
     for part in run.parts:

@@ -158,7 +158,7 @@ def _state_points(points: "pd.DataFrame", labels: tuple[str, ...]) -> Iterator[S
     for name, style in styles.items():
         own = [record for record in records if _standing(record) == name]
         x, y = (np.array([record[key] for record in own]) for key in ("temperature", "pressure"))
-        hints, links = [hint(record, labels) for record in own], [record["id"] for record in own]
+        hints, links = [_hint(record, labels) for record in own], [record["id"] for record in own]
         yield Series(name, x, y, line=None, hints=hints, links=links, **style)
 
 
@@ -166,13 +166,16 @@ def _standing(point: Mapping[Any, Any]) -> str:
     return {"done": "state point", "failed": "failed"}.get(point["status"], "not finished")
 
 
-def hint(point: Mapping[Any, Any], labels: tuple[str, ...]) -> str:
+def shares(point: Mapping[Any, Any], labels: tuple[str, ...]) -> str:
+    ranked = sorted(((point[label], label) for label in labels), reverse=True)
+    return ", ".join(f"{share:.1%} {label}" for share, label in ranked if share >= 0.0005)
+
+
+def _hint(point: Mapping[Any, Any], labels: tuple[str, ...]) -> str:
     lines = [f"T = {point['temperature']:g}, P = {point['pressure']:g} ({point['path']})"]
     if point["status"] != "done":
         return "\n".join([*lines, point["status"]])
-    shares = sorted(((point[label], label) for label in labels), reverse=True)
-    lines.append(", ".join(f"{share:.1%} {label}" for share, label in shares if share >= 0.0005))
-    lines.append(f"density {shown(point['density'])}")
+    lines += [shares(point, labels), f"density {shown(point['density'])}"]
     if point["thermodynamic_phase"]:
         lines.append(f"by thermodynamics: {point['thermodynamic_phase']}")
     return "\n".join(lines)

@@ -66,10 +66,10 @@ class Page:
         return f'<iframe {frame} srcdoc="{escape(self.html())}"></iframe>'
 
 
-def facts(values: Mapping[str, Any]) -> Block:
+def facts(values: Mapping[str, Any]) -> Block | None:
     """Names and short values in a row. Those that are None are left out."""
     rows = [[printable(name), shown(value)] for name, value in values.items() if value is not None]
-    return {"kind": "facts", "rows": rows}
+    return {"kind": "facts", "rows": rows} if rows else None
 
 
 def note(text: str) -> Block:
@@ -81,7 +81,7 @@ def heading(text: str) -> Block:
 
 
 def chart(drawn: Chart | None) -> Block | None:
-    return drawn and {"kind": "plot", "title": printable(drawn.title), **plot(drawn)}
+    return {"kind": "plot", "title": printable(drawn.title), **plot(drawn)} if drawn else None
 
 
 def figure(drawn: Any) -> Block:

@@ -12,7 +12,7 @@ from insitu.report.colours import GRID, INK, MUTED
 from insitu.report.text import printable
 
 _PIXELS_PER_HEIGHT = 105
-_GAP, _TICK_LABELS = 16, 22
+_GAP, _TICK_LABELS, _MAP_LEGEND = 16, 22, 140
 _MOST_PANELS_IN_SIGHT = 4
 _MARGIN = {"l": 88, "r": 20, "t": 28, "b": 46}
 _MARKER_SIZES = {"dot": 4.5, "circle": 6, "triangle-down": 7, "star": 18}
@@ -64,6 +64,14 @@ def plot(chart: Chart) -> Spec:
             data += [trace | own for trace in _traces(series, panel, chart)]
         top -= height + gaps[number - 1]
     layout["xaxis"] = _x_axis(chart) | {"anchor": f"y{suffix}"}
+    if chart.shape == "map":  # its legend goes below, to leave it the whole width
+        layout["legend"] = {
+            "orientation": "h",
+            "y": -0.11,
+            "yanchor": "top",
+            "traceorder": "normal",
+        }
+        layout["height"] += _MAP_LEGEND
     if chart.marks:
         _add_marks(chart, data, layout)
     return {"data": data, "layout": layout}
@@ -92,6 +100,8 @@ def _y_title(panel: Panel, middle: float) -> Spec:
 
 def _axis(limits: tuple[float, float] | None, log: bool) -> Spec:
     axis: Spec = {**_AXIS, "type": "log" if log else "linear", "minorloglabels": "complete"}
+    if log:
+        axis |= {"tickformat": "~g", "nticks": 6}
     return axis | ({"range": list(map(float, limits))} if limits else {})
 
 

@@ -12,12 +12,15 @@ from insitu.report.timeline import Timeline
 from insitu.runlog import Run, layout
 
 _ENGINES = {"hoomd": "HOOMD-blue", "lammps": "LAMMPS"}
-_ROUTINE_EVENTS = ("cost", "transition", "transition_update", "closed")
+_ROUTINE_EVENTS = ("start", "cost", "transition", "transition_update", "closed")
 
 
-def run_blocks(timeline: Timeline, most_sites: int = MOST_SITES) -> list[Block | None]:
+def run_blocks(
+    timeline: Timeline, most_sites: int = MOST_SITES, results: Block | None = None
+) -> list[Block | None]:
+    """`results` takes the place of the table of the run's own estimates."""
     run, count = timeline.run, len(timeline.samples.x)
-    blocks: list[Block | None] = [page.facts(_facts(run))]
+    blocks: list[Block | None] = [page.facts(_facts(timeline))]
     if not count:
         return [*blocks, page.note("This run has no samples yet."), _events(run)]
     blocks.append(page.chart(run_charts.history(timeline)))
@@ -34,7 +37,7 @@ def run_blocks(timeline: Timeline, most_sites: int = MOST_SITES) -> list[Block |
         *blocks,
         page.note(" ".join(notes)),
         _transitions(run),
-        page.side_by_side(page.spheres(snapshot(run, most_sites)), _results(run)),
+        page.side_by_side(page.spheres(snapshot(run, most_sites)), results or _results(run)),
         page.side_by_side(*curves),
         page.chart(run_charts.by_species(timeline)),
         _events(run),
@@ -42,16 +45,15 @@ def run_blocks(timeline: Timeline, most_sites: int = MOST_SITES) -> list[Block |
     ]
 
 
-def _facts(run: Run) -> dict[str, Any]:
-    header, samples = run.header, run.samples
+def _facts(timeline: Timeline) -> dict[str, Any]:
+    run, header = timeline.run, timeline.run.header
     facts: dict[str, Any] = {"State": "finished" if run.finished else "not finished"}
-    if len(samples):
-        last = dict(zip(samples.columns, samples.tail(1).to_numpy()[0].tolist(), strict=True))
+    if last := timeline.samples.last_row:
         if run.labels:
             phase = max(run.labels, key=last.__getitem__)
             facts["Ends as"] = f"{last[phase]:.0%} {phase}"
-        facts |= {"Last step": int(samples["step"].iloc[-1]), "Samples": len(samples)}
-        facts["Sites"] = int(last["sites"])
+        facts |= {"Last step": int(last["step"]), "Samples": timeline.samples.count}
+        facts["Sites"] = f"{last['sites']:,.0f}"
     return facts | {
         "Transitions": len(run.transitions) if run.labels else None,
         "Engine": _ENGINES.get(header.engine, header.engine) or None,

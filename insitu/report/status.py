@@ -90,8 +90,9 @@ class Watcher:
         if whole.parts != self._events.parts:
             self._events = _Events(whole.parts)
             self._steps.clear()
-        events, run = self._events, excerpt(whole, _HISTORY_ROWS)
+        events, self._events = self._events, _Events([])  # after a failure, all are read again
         events.update()  # before the tables, which are complete once an event says so
+        self._events, run = events, excerpt(whole, _HISTORY_ROWS)
         run.events = [*events.transitions.values(), *events.latest.values()]
         samples, written = run.samples, _last_written(run)
         last = {name: column.iloc[-1].item() for name, column in samples.items() if len(column)}
@@ -156,7 +157,7 @@ def _sweep_status(sweep: "Sweep") -> Status:
         "kind": "sweep",
         "path": str(sweep.path),
         "finished": progress.done + progress.failed == progress.total > 0,
-        "progress": progress._asdict(),
+        "progress": progress._asdict() | {"pending": progress.pending},
         "labels": list(sweep.labels),
         "running": runs.loc[runs["status"] == "running", where].to_dict("records"),
         "failed": runs.loc[runs["status"] == "failed", [*where, "error"]].to_dict("records"),

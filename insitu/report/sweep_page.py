@@ -8,30 +8,34 @@ from typing import TYPE_CHECKING, Any
 from insitu.errors import InputError
 from insitu.report import maps, page
 from insitu.report.charts import Chart
-from insitu.report.cuts import Cuts
+from insitu.report.cuts import QUANTITIES, Cuts
 from insitu.report.excerpt import excerpt
 from insitu.report.output import Progress
 from insitu.report.page import Block, Page
 from insitu.report.run_page import run_blocks
 from insitu.report.snapshot import MOST_SITES
+from insitu.report.text import NAMES, shown
 from insitu.report.timeline import MOST_POINTS, Timeline
+from insitu.series import Estimate
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from insitu.sweep import Sweep
 
-MOST_RUNS = 1000
-"""Beyond this, a page holds only the run that stands for each state point."""
+MOST_RUNS = 2000
+"""Beyond this, a page holds the run that stands for each state point, or for every few."""
 
 # What all runs share, so that the file stays small enough to open and to send.
 _ALL_POINTS, _FEWEST_POINTS = 160_000, 100
 _ALL_SITES, _FEWEST_SITES = 1_200_000, 200
+_STOPS = {"converged": "convergence", "transition": "a transition", "limit": "the limit on steps"}
 
 
 def add_sweep(report: Page, sweep: "Sweep", progress: Progress) -> None:
     runs = sweep.runs
-    is_shown = runs["id"].isin(runs["id"] if len(runs) <= MOST_RUNS else sweep.points["id"])
+    ids = runs["id"] if len(runs) <= MOST_RUNS else sweep.points["id"]
+    is_shown = runs["id"].isin(ids.iloc[:: math.ceil(len(ids) / MOST_RUNS) or 1])
     count, menus = max(int(is_shown.sum()), 1), dict[str, dict[str, str]]()
     most_points = min(max(_ALL_POINTS // count, _FEWEST_POINTS), MOST_POINTS)
     most_sites = min(max(_ALL_SITES // count, _FEWEST_SITES), MOST_SITES)
@@ -49,10 +53,7 @@ def add_sweep(report: Page, sweep: "Sweep", progress: Progress) -> None:
         progress("diagrams", number, len(sweep.systems))
         blocks = _system(report, f"system-{number}", sweep, system, menus.get(system, {}))
         systems[report.add(f"system-{number}", blocks)] = system
-    left_out = page.note(
-        f"Of {len(runs):,} runs, this page holds the one that stands for each state point. "
-        "`insitu report` on a run's own folder shows any other."
-    )
+    left_out = page.note(f"Of {len(runs):,} runs, this page holds {count:,}. The maps show all.")
     blocks = [page.facts(_facts(sweep)), page.choice("System", systems)]
     report.add("main", [*blocks, None if is_shown.all() else left_out, *_findings(sweep)])
 
@@ -81,6 +82,7 @@ def _system(
     cuts = Cuts(sweep, system)
     along = {cuts.name(*choice): cuts.chart(*choice) for choice in cuts.choices()}
     return [
+        page.facts(_system_facts(sweep, system)),
         page.side_by_side(menu("Map", system_maps(sweep, system)), menu("Cut", along)),
         page.note("Click a state point to open its run. Error bars are one standard error."),
         page.heading("Runs"),
@@ -97,11 +99,34 @@ def _run(
         return [page.note("This run has not begun.")]
     try:
         run = sweep.run(row["id"])
-        run.curves = excerpt(run, 1).curves  # only the last are shown
-        blocks += run_blocks(Timeline(run, most_points=most_points), most_sites)
+        results = _results(row, sweep.labels) if row["status"] == "done" else None
+        timeline = Timeline(excerpt(run) if results else run, most_points=most_points)
+        blocks += run_blocks(timeline, most_sites, results)
     except InputError as error:
         return [*blocks, page.note(str(error))]
     return [*blocks, page.note(f"Its folder in the sweep: {run.path.relative_to(sweep.path)}")]
+
+
+def _results(row: Mapping[Any, Any], labels: tuple[str, ...]) -> Block | None:
+    rows = [("populations", maps.shares(row, labels))]
+    rows.append(("phase by thermodynamics", row["thermodynamic_phase"]))
+    for name in QUANTITIES:
+        value, error = row[name], row.get(f"{name}_error", math.nan)
+        if math.isfinite(value):
+            text = str(Estimate(value, error)) if math.isfinite(error) else shown(value)
+            rows.append((NAMES.get(name, name), text))
+    if missing := [NAMES.get(name, name) for name in QUANTITIES if math.isnan(row[name])]:
+        rows.append((", ".join(missing), "not available"))
+    rows.append(("stopped by", _STOPS.get(row["stopped"], row["stopped"])))
+    return page.table("What the sweep took from it", ("quantity", "value ± standard error"), rows)
+
+
+def _system_facts(sweep: "Sweep", system: str) -> dict[str, str]:
+    facts = {}
+    for point in maps.rows_of(sweep.critical_points, system).to_dict("records"):
+        for name in ("temperature", "pressure", "density"):
+            facts[f"Critical {name}"] = str(Estimate(point[name], point[f"{name}_error"]))
+    return facts
 
 
 def _facts(sweep: "Sweep") -> dict[str, Any]:
@@ -126,13 +151,15 @@ def _findings(sweep: "Sweep") -> list[Block | None]:
     where = ["system", "path", "temperature", "pressure"]
     points, runs = sweep.points, sweep.runs
     is_compared = (points["phase"] != "") & (points["thermodynamic_phase"] != "")
-    differing = points[is_compared & points["agrees"].eq(False)]
+    differing = points[is_compared & ~points["agrees"]]
     tables = [
         table("Failed runs", runs.loc[runs["status"] == "failed", [*where, "replica", "error"]]),
         table("Liquid-liquid critical points", sweep.critical_points),
         table("Agreement of the network with thermodynamics", sweep.agreement()),
         table("Where they differ", differing[[*where, "phase", "thermodynamic_phase"]], True),
         table("Hysteresis", sweep.hysteresis, True),
-        table("Rates of transition, with 95% intervals", sweep.rates, True),
+        table(
+            "Rates of transition, with 95% intervals", sweep.rates[sweep.rates["runs"] > 1], True
+        ),
     ]
     return [page.heading("Findings"), *tables] if any(tables) else []

@@ -1,10 +1,10 @@
 """`Timeline`: a run's tables and events on one axis of steps, thinned for drawing."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,10 +14,7 @@ from insitu.report.charts import Array, Mark, Series
 from insitu.report.colours import ALARM
 from insitu.report.excerpt import excerpt
 from insitu.report.thinning import extremes
-from insitu.runlog import Run
-
-if TYPE_CHECKING:
-    import pandas as pd
+from insitu.runlog import Run, layout
 
 MOST_POINTS = 3000
 _ROWS_ROUND_A_MARK = 50
@@ -25,24 +22,30 @@ _MOST_ALARMS = 500
 
 
 class Table:
-    """The rows of a table that lie on the axis."""
+    """The rows of one of a run's tables that lie on the axis. Without pandas, for 800 runs."""
 
-    def __init__(self, table: "pd.DataFrame", timeline: "Timeline") -> None:
-        self._values = dict(zip(table.columns, table.to_numpy(np.float64).T, strict=True))
-        stages = self._values.get("stage", np.zeros(1)).astype(np.intp)
-        x = self._values["step"] + timeline.offsets[stages]
-        self._rows = slice(x.searchsorted(timeline.first), x.searchsorted(timeline.last, "right"))
-        self.x, self._timeline = x[self._rows], timeline
+    def __init__(self, run: Run, name: str, columns: Sequence[str], timeline: "Timeline") -> None:
+        tables = [part.table(name, columns) for part in run.parts]
+        offsets = [timeline.offsets[part.header.stage] for part in run.parts]
+        rows = tables[0] if len(tables) == 1 else np.concatenate(tables)
+        x = rows[:, 0] + np.repeat(offsets, [len(table) for table in tables])
+        shown = slice(x.searchsorted(timeline.first), x.searchsorted(timeline.last, "right"))
+        self.x, self._timeline = x[shown], timeline
+        self._values = dict(zip(columns, rows[shown].T, strict=True))
+        self.count, self.last_row = (
+            len(x),
+            dict(zip(columns, rows[-1:].ravel().tolist(), strict=False)),
+        )
 
     def __getitem__(self, column: str) -> Array:
-        return self._values[column][self._rows]
+        return self._values[column]
 
     def has(self, column: str) -> bool:
         return column in self._values and bool(np.isfinite(self[column]).any())
 
     def series(self, column: str, name: str = "", **style: Any) -> Series:
         """A column with its spikes, and with every row near a transition."""
-        y = self[column]
+        y = np.ascontiguousarray(self[column])
         rows = extremes(y, self._timeline.most_points)
         if len(rows) < len(y):
             rows = np.union1d(rows, self._near_transitions)
@@ -78,8 +81,8 @@ class Timeline:
     ) -> None:
         self.run, self.most_points = run, most_points
         self.first, self.last = steps or (-math.inf, math.inf)
-        self.offsets = self._offsets()
-        self.samples = Table(run.samples, self)
+        self.offsets = _offsets(run)
+        self.samples = Table(run, layout.SAMPLES, run.header.columns, self)
         if steps and not len(self.samples.x):
             x = Timeline(run).samples.x
             known = f"its steps go from {x[0]:,.0f} to {x[-1]:,.0f}" if len(x) else "it has none"
@@ -87,15 +90,17 @@ class Timeline:
 
     @cached_property
     def estimates(self) -> Table:
-        return Table(self.run.estimates, self)
+        return Table(self.run, layout.ESTIMATES, layout.ESTIMATE_COLUMNS, self)
 
     @cached_property
     def set_points(self) -> Table:
-        return Table(excerpt(self.run, self.most_points).thermo, self)
+        return Table(
+            excerpt(self.run, self.most_points), layout.THERMO, layout.THERMO_COLUMNS, self
+        )
 
     @property
     def title(self) -> str:
-        return "step, counted on across resets" if self.offsets.any() else "step"
+        return "step, counted on across resets" if len(self.offsets) > 1 else "step"
 
     @property
     def limits(self) -> tuple[float, float] | None:
@@ -137,13 +142,14 @@ class Timeline:
     def _within(self, marks: Iterable[Mark]) -> list[Mark]:
         return [mark for mark in marks if mark.end >= self.first and mark.start <= self.last]
 
-    def _offsets(self) -> Array:
-        starts = {part.header.stage: part.header.start_step for part in reversed(self.run.parts)}
-        offsets = np.zeros(max(starts) + 1)
-        if len(starts) > 1:
-            tables = self.run.samples, excerpt(self.run, 1).thermo, self.run.estimates
-            for before, stage in pairwise(sorted(starts)):
-                ends = (table["step"][table["stage"] == before].max() for table in tables)
-                end = np.nanmax([starts[before], *ends])
-                offsets[stage] = offsets[before] + end - starts[stage]
-        return offsets
+
+def _offsets(run: Run) -> dict[int, float]:
+    """What is added to the steps of each stage, so that it begins where the one before it ends."""
+    offsets = {run.parts[0].header.stage: 0.0}
+    tables = {layout.SAMPLES: run.header.columns, layout.THERMO: layout.THERMO_COLUMNS}
+    for before, part in pairwise(excerpt(run, 1).parts):
+        if part.header.stage not in offsets:
+            steps = [step for table in tables.items() for step in before.table(*table)[:, 0]]
+            end = offsets[before.header.stage] + max([before.header.start_step, *steps])
+            offsets[part.header.stage] = end - part.header.start_step
+    return offsets

@@ -37,7 +37,10 @@ def follow(console: Console, watcher: Watcher, interval: float) -> None:
 def _statuses(watcher: Watcher, interval: float) -> Iterator[Status]:
     status, failures, busy = watcher.poll(), 0, 0.0
     yield status
-    while not status["finished"]:
+    earlier = None
+    # Refinement adds points just after the last one ends, so a sweep gets a second look.
+    while not (status["finished"] and (status["kind"] == "run" or status["progress"] == earlier)):
+        earlier = status.get("progress")
         time.sleep(max(interval, busy / _MOST_BUSY - busy))
         started = time.monotonic()
         try:

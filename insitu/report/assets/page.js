@@ -22,11 +22,19 @@ function bytesOf(base64) {
   return bytes;
 }
 
+function unpack(key) {
+  const view = document.getElementById(`view-${key}`);
+  if (!view) {
+    const folder = `SWEEP/workspace/${key.slice("run-".length)}/run`;
+    return [{ kind: "note", text: `This page has no room for that run: use insitu report ${folder}` }];
+  }
+  const packed = new Blob([bytesOf(view.textContent)]).stream();
+  return new Response(packed.pipeThrough(new DecompressionStream("deflate"))).json();
+}
+
 async function showView(key, parent) {
   parent.dataset.wanted = key;
-  const packed = new Blob([bytesOf(document.getElementById(`view-${key}`).textContent)]);
-  const stream = packed.stream().pipeThrough(new DecompressionStream("deflate"));
-  const blocks = await new Response(stream).json();
+  const blocks = await unpack(key);
   if (parent.dataset.wanted !== key) return; // a later choice overtook this one
   parent.style.minHeight = `${parent.offsetHeight}px`; // or the page would jump
   parent.querySelectorAll(".js-plotly-plot").forEach(Plotly.purge);
@@ -43,7 +51,8 @@ function showBlocks(blocks, parent) {
 
 function openRun(id) {
   const menu = document.querySelector("select.runs"), key = `run-${id}`;
-  if (![...menu.options].some((option) => option.value === key)) return;
+  if (!menu) return;
+  if (!document.getElementById(`view-${key}`)) menu.add(new Option("not in this page", key));
   menu.value = key;
   menu.show().then(() => menu.scrollIntoView({ behavior: "smooth" }));
 }
