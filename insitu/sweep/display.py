@@ -1,10 +1,13 @@
 """A sweep's main tables, for a terminal and for a notebook."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from html import escape
 from typing import Any
 
 import pandas as pd
+
+from insitu.phases.model import UNKNOWN
+from insitu.sweep.majority import MAJORITY
 
 MOST_ROWS = 40
 MOST_DIAGRAMS = 12
@@ -12,7 +15,17 @@ MOST_DIAGRAMS = 12
 Section = tuple[str, pd.DataFrame]
 
 
-def sections(sweep: Any) -> Iterator[Section]:
+def _heading(sweep: Any) -> str:
+    heading = repr(sweep)[1:-1]
+    if sweep.runs[UNKNOWN].mean() > MAJORITY:
+        heading += (
+            f". Most sites fit no phase of the model {sweep.model!r}: run the sweep again with "
+            'model = "crystals", "order" or one of your own, which needs no new simulation'
+        )
+    return heading
+
+
+def _sections(sweep: Any) -> Iterator[Section]:
     for system in sweep.systems[:MOST_DIAGRAMS]:
         diagram = sweep.diagram(system).T.iloc[::-1].replace("", ".")
         diagram = diagram.rename(index="{:g}".format, columns="{:g}".format)
@@ -33,14 +46,14 @@ def _options(table: pd.DataFrame) -> dict[str, Any]:
     return {"index": is_diagram, "float_format": "{:.4g}".format, **limits}
 
 
-def as_text(heading: str, parts: Iterable[Section]) -> str:
-    texts = (f"{title}\n{table.to_string(**_options(table))}" for title, table in parts)
-    return "\n\n".join([heading, *texts])
+def as_text(sweep: Any) -> str:
+    texts = (f"{title}\n{table.to_string(**_options(table))}" for title, table in _sections(sweep))
+    return "\n\n".join([_heading(sweep), *texts])
 
 
-def as_html(heading: str, parts: Iterable[Section]) -> str:
+def as_html(sweep: Any) -> str:
+    parts = [f"<p>{escape(_heading(sweep))}</p>"]
     with pd.option_context("display.max_colwidth", None):
-        texts = [
-            f"<h4>{escape(title)}</h4>{table.to_html(**_options(table))}" for title, table in parts
-        ]
-    return "".join([f"<p>{escape(heading)}</p>", *texts])
+        for title, table in _sections(sweep):
+            parts += [f"<h4>{escape(title)}</h4>", table.to_html(**_options(table))]
+    return "".join(parts)

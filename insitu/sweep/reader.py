@@ -240,10 +240,10 @@ class Sweep:
         return f"<Sweep {self.name!r} in {self.path}: {self.progress}>"
 
     def __str__(self) -> str:
-        return display.as_text(repr(self)[1:-1], display.sections(self))
+        return display.as_text(self)
 
     def _repr_html_(self) -> str:
-        return display.as_html(repr(self)[1:-1], display.sections(self))
+        return display.as_html(self)
 
 
 def _require_choice(name: str, value: object, choices: Collection[str]) -> None:

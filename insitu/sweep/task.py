@@ -50,6 +50,7 @@ def recipe(plan: Plan, route: Route, system: System | dict[str, Any]) -> dict[st
         ),
     }
     flat = {f"{part}.{key}": value for part in parts for key, value in parts[part].items()}
+    flat |= {"species": plan.species} if plan.species else {}
     return flat | {"engine": "builder" if plan.builder else plan.engine, "seed": plan.seed}
 
 

@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -179,6 +180,15 @@ def test_a_sweep_that_has_only_begun_can_be_read(tmp_path):
     assert (sweep.progress.pending, set(sweep.points["phase"])) == (9, {""})
     assert sweep.summary()["boundaries"] == []
     assert sweep.peaks.empty and sweep.metastable().empty and "0 of 9" in str(sweep)
+    shutil.rmtree(tmp_path / store.WORKSPACE)
+    assert open_sweep(tmp_path).summary()["points"] == []
+    assert "0 of 0" in str(open_sweep(tmp_path))
+
+
+def test_a_model_that_does_not_fit_is_pointed_out(tmp_path):
+    plan = {"temperatures": 1, "pressures": 1}
+    sweep = sweep_of(lambda _: state("LDL", shares={"unknown": 1.0}), plan, tmp_path)
+    assert 'model = "crystals"' in str(sweep)
 
 
 def test_names_stay_text_in_a_notebook(tmp_path):
