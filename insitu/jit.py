@@ -32,6 +32,12 @@ _SOURCES = {
 _COMPILED = "compiled"
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
+_PROCESSOR = cpu_target.target_context.codegen().magic_tuple()
+
+LANES = 16 if "+avx512f" in _PROCESSOR[2].split(",") else 8
+"""The float32 numbers in one of this processor's vectors. INSITU_LANES, 8 or 16, overrides it."""
+LANES = {"8": 8, "16": 16}.get(os.environ.get("INSITU_LANES", ""), LANES)
+
 PRECOMPILED = _PACKAGE / "precompiled"
 """Where an installer may leave cache folders for users who cannot write to the installation."""
 
@@ -39,8 +45,8 @@ PRECOMPILED = _PACKAGE / "precompiled"
 @cache
 def cache_folder(subpackage: str) -> Path:
     """The writable folder that holds a subpackage's kernels, compiled for this processor."""
-    processor = cpu_target.target_context.codegen().magic_tuple()
-    digest = hashlib.sha256(repr((processor, numba.__version__, sys.version, _PACKAGE)).encode())
+    identity = _PROCESSOR, LANES, numba.__version__, sys.version, _PACKAGE
+    digest = hashlib.sha256(repr(identity).encode())
     for pattern in (*_COMMON_SOURCES, *_SOURCES[subpackage]):
         for source in sorted(_PACKAGE.glob(pattern)):
             digest.update(source.read_bytes())

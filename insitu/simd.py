@@ -15,7 +15,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-LANES = 8
+from insitu.jit import LANES, step
 
 # What kernels are annotated with. These exist only in compiled code.
 Vector: TypeAlias = Any
@@ -312,10 +312,23 @@ def transpose(
     return types.none, emit
 
 
-SET_LANES = np.array(
-    [sorted(range(LANES), key=lambda j: not mask >> j & 1) for mask in range(1 << LANES)], np.int32
+# Row b lists the set bits of the byte b first. The last row is only there to be read into.
+_SET_BITS = np.array(
+    [sorted(range(8), key=lambda j: not byte >> j & 1) for byte in range(257)], np.int32
 )
-"""Row `bits(mask)` lists the set lanes first, for appending them to a list without a branch."""
+
+
+@step
+def append_set_lanes(memory: Pointer, count: int, mask: int, first: int) -> int:
+    """Add `first + j` to a list for each bit j of `bits(...)`, without a branch.
+
+    Returns the new count. The list needs LANES spare places.
+    """
+    for shift in range(0, LANES, 8):
+        byte = mask >> shift & 255
+        store(memory, count, load(pointer(_SET_BITS), byte * 8) + (first + shift))
+        count += count_bits(byte)
+    return count
 
 
 def whole_vectors(count: int) -> int:

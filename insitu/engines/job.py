@@ -111,16 +111,19 @@ def run_job(
     with (
         _stopping_on_signals() as watch,
         restore(job.engine, job.system, checkpoint) if is_resumed else _started(job) as driver,
-        attach(driver, **job.analysis | {"log": folder, "on_sample": on_sample}) as analyzer,
     ):
-        watch(analyzer)
-        if analyzer.is_root and not is_resumed:
-            _set_aside(checkpoint)
-            (folder / JOB).write_text(json.dumps({"format": 1, **job.identity}, indent=2) + "\n")
-        while driver.step < job.steps and not analyzer.stopped:
-            driver.run(min(period - driver.step % period, job.steps - driver.step))
-            driver.save(checkpoint)
-        return driver.step, analyzer.is_root
+        is_root = job.engine == "hoomd" or driver.simulation.extract_setting("world_rank") == 0
+        if driver.step >= job.steps:
+            return driver.step, is_root
+        with attach(driver, **job.analysis | {"log": folder, "on_sample": on_sample}) as analyzer:
+            watch(analyzer)
+            if is_root and not is_resumed:
+                _set_aside(checkpoint)
+                (folder / JOB).write_text(json.dumps({"format": 1, **job.identity}, indent=2))
+            while driver.step < job.steps and not analyzer.stopped:
+                driver.run(min(period - driver.step % period, job.steps - driver.step))
+                driver.save(checkpoint)
+        return driver.step, is_root
 
 
 def _require_same(job: Job, folder: Path) -> None:

@@ -1,7 +1,7 @@
 """Kernels for bond order: rows of harmonics, their averages over neighbours, and invariants.
 
-Eight sites are worked on at once, one in each lane. Rows are stored site by site, which suits
-averaging, and turned for the rest. Features stay in blocks of eight sites, as networks want them.
+Sites are worked on side by side, one in each lane. Rows are stored site by site, which suits
+averaging, and turned for the rest. Features stay in blocks of LANES sites, as networks want them.
 """
 
 from typing import NamedTuple
@@ -34,7 +34,7 @@ from insitu.structure.harmonics import TRIANGLE, Harmonics
 MAX_SPECIES = 32
 LENGTH_COLUMNS = 5  # means of r, r², r⁻² and r⁻⁶, and the cell's volume
 
-_VECTORS_SUMMED_AT_ONCE = 7
+_VECTORS_SUMMED_AT_ONCE = -(-56 // LANES)  # three times 56 numbers hold the paper's row
 ROW_MULTIPLE = _VECTORS_SUMMED_AT_ONCE * LANES
 _LONGEST_ROW = TRIANGLE + MAX_SPECIES + ROW_MULTIPLE
 _LONGEST_BLOCK = _LONGEST_ROW * LANES

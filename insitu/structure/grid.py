@@ -15,17 +15,7 @@ from numpy.typing import NDArray
 
 from insitu.errors import FrameError
 from insitu.jit import kernel, step
-from insitu.simd import (
-    LANES,
-    SET_LANES,
-    Pointer,
-    bits,
-    count_bits,
-    lane_numbers,
-    load,
-    pointer,
-    store,
-)
+from insitu.simd import LANES, Pointer, append_set_lanes, bits, lane_numbers, load, pointer
 
 _X_SLICES_PER_RADIUS = 6
 _MOST_SLICES = 1 << 18
@@ -253,8 +243,7 @@ def points_near(
                 dx, dy, dz = load(xs, at) - x, load(ys, at) - y, load(zs, at) - z
                 near = bits(dx * dx + dy * dy + dz * dz < radius * radius)
                 near &= bits(lane_numbers() < stop - at)
-                store(found, first + count, load(pointer(SET_LANES), near * LANES) + at)
-                count += count_bits(near)
+                count = append_set_lanes(found, first + count, near, at) - first
                 if count > room:
                     return count
                 at += LANES

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from insitu.jit import step
-from insitu.simd import LANES, bits, load, pointer, store
+from insitu.simd import LANES, append_set_lanes, bits, load, pointer, store
 
 WALL = -1  # the neighbour behind a plane of the starting box
 UNUSED = -1
@@ -36,6 +36,8 @@ class Polyhedron(NamedTuple):
     bond: NDArray[np.float64]  # (room, 3): a plane bisects its bond
     neighbour: NDArray[np.int64]
     depth: NDArray[np.float64]
+    lost: NDArray[np.int32]  # the vertices beyond the plane
+    crossed: NDArray[np.int64]
     spare: NDArray[np.int64]
     rim_vertex: NDArray[np.int64]  # per plane, the newest vertex that has it first
 
@@ -52,6 +54,8 @@ def empty_polyhedron(room: int) -> Polyhedron:
         np.zeros((room, 3)),
         integers[0],
         np.zeros(room),
+        np.zeros(room + LANES, np.int32),
+        np.zeros(3 * room + 1, np.int64),
         integers[1],
         integers[2],
     )
@@ -80,91 +84,99 @@ def start_as_box(shape: Polyhedron, corners: NDArray) -> None:
 @step
 def _park(shape: Polyhedron, vertex: int) -> None:
     for axis in range(3):
-        shape.position[axis, vertex] = 0.0
-    shape.planes[vertex, 0] = UNUSED
+        pointer(shape.position[axis])[vertex] = 0.0
+    pointer(shape.planes)[3 * vertex] = UNUSED
     shape.is_checked[vertex] = True
 
 
 @step
-def _measure_depths(shape: Polyhedron, x: float, y: float, z: float, tolerance: float) -> bool:
-    """Note how far beyond the bisector of a bond each vertex is; return whether any is."""
+def _list_lost(shape: Polyhedron, x: float, y: float, z: float, tolerance: float) -> int:
+    """Note how far beyond the bisector of a bond each vertex is, and list those that are."""
     xs, ys = pointer(shape.position[0]), pointer(shape.position[1])
     zs, half_square = pointer(shape.position[2]), (x * x + y * y + z * z) / 2
-    beyond = 0
+    count = 0
     for at in range(0, shape.counts[VERTEX_COUNT], LANES):
         depth = load(xs, at) * x + load(ys, at) * y + load(zs, at) * z - half_square
         store(pointer(shape.depth), at, depth)
-        beyond |= bits(depth > tolerance)
-    return beyond != 0
+        count = append_set_lanes(pointer(shape.lost), count, bits(depth > tolerance), at)
+    return count
 
 
 @step
 def _split_edge(shape: Polyhedron, lost: int, edge: int, plane: int) -> int:
     """Put a new vertex where the plane crosses an edge from a lost vertex to a kept one."""
-    counts, kept = shape.counts, shape.across[lost, edge]
-    if counts[_SPARE_COUNT]:
-        counts[_SPARE_COUNT] -= 1
-        new = shape.spare[counts[_SPARE_COUNT]]
-    else:
-        new = counts[VERTEX_COUNT]
-        counts[VERTEX_COUNT] += 1
-    share = max(0.0, shape.depth[kept] / (shape.depth[kept] - shape.depth[lost]))
+    planes, across, depth = pointer(shape.planes), pointer(shape.across), pointer(shape.depth)
+    counts, kept = shape.counts, across[3 * lost + edge]
+    has_spare = counts[_SPARE_COUNT] > 0
+    counts[_SPARE_COUNT] -= has_spare
+    new = pointer(shape.spare)[counts[_SPARE_COUNT]] if has_spare else counts[VERTEX_COUNT]
+    counts[VERTEX_COUNT] += not has_spare
+    share = max(0.0, depth[kept] / (depth[kept] - depth[lost]))
     for axis in range(3):
-        start = shape.position[axis, kept]
-        shape.position[axis, new] = start + share * (shape.position[axis, lost] - start)
-        if shape.across[kept, axis] == lost:
-            shape.across[kept, axis] = new
-    shape.planes[new, 0] = shape.planes[lost, edge]
-    shape.planes[new, 1] = shape.planes[lost, 0 if edge == 2 else edge + 1]
-    shape.planes[new, 2] = plane
-    shape.across[new, 0] = kept
-    shape.depth[new], shape.is_checked[new] = 0.0, False
+        position = pointer(shape.position[axis])
+        position[new] = position[kept] + share * (position[lost] - position[kept])
+    back = 2 if across[3 * kept + 2] == lost else int(across[3 * kept + 1] == lost)
+    across[3 * kept + back] = new
+    planes[3 * new] = planes[3 * lost + edge]
+    planes[3 * new + 1] = planes[3 * lost + (edge + 1) % 3]
+    planes[3 * new + 2], across[3 * new] = plane, kept
+    shape.is_checked[new] = False
     return new
+
+
+@step
+def _list_crossed_edges(shape: Polyhedron, losses: int, tolerance: float) -> int:
+    """List the edges from lost vertices to kept ones, each as 4 * vertex + edge."""
+    across, depth, count = pointer(shape.across), pointer(shape.depth), 0
+    for lost in shape.lost[:losses]:
+        for edge in range(3):
+            pointer(shape.crossed)[count] = 4 * lost + edge
+            count += depth[across[3 * lost + edge]] <= tolerance
+    return count
 
 
 @step
 def cut(shape: Polyhedron, x: float, y: float, z: float, neighbour: int, margin: float) -> int:
     """Cut with the bisector of a bond, unless it goes less than `margin` deep."""
     tolerance = margin * math.sqrt(x * x + y * y + z * z)
-    if not _measure_depths(shape, x, y, z, tolerance):
+    losses = _list_lost(shape, x, y, z, tolerance)
+    if not losses:
         return MISSED
-    vertices, plane = shape.counts[VERTEX_COUNT], shape.counts[PLANE_COUNT]
-    if vertices + plane >= len(shape.depth):
+    plane = shape.counts[PLANE_COUNT]
+    if shape.counts[VERTEX_COUNT] + plane >= len(shape.depth):
         return FULL
+    planes, across = pointer(shape.planes), pointer(shape.across)
+    rim_vertex = pointer(shape.rim_vertex)
     shape.counts[PLANE_COUNT] += 1
     shape.bond[plane, 0], shape.bond[plane, 1], shape.bond[plane, 2] = x, y, z
-    shape.neighbour[plane], shape.rim_vertex[plane] = neighbour, 0
+    shape.neighbour[plane], rim_vertex[plane] = neighbour, 0
 
-    rim, new = 0, 0
-    for lost in range(vertices):
-        if shape.depth[lost] > tolerance:
-            for edge in range(3):
-                if shape.depth[shape.across[lost, edge]] <= tolerance:
-                    face = shape.planes[lost, edge]
-                    other = shape.rim_vertex[face]
-                    if shape.planes[other, 0] == face and shape.planes[other, 2] == plane:
-                        return TANGLED
-                    new = _split_edge(shape, lost, edge, plane)
-                    shape.rim_vertex[face] = new
-                    rim += 1
+    rim, new = _list_crossed_edges(shape, losses, tolerance), 0
+    for crossed in shape.crossed[:rim]:
+        lost, edge = crossed >> 2, crossed & 3
+        face = planes[3 * lost + edge]
+        other = rim_vertex[face]
+        if (planes[3 * other] == face) & (planes[3 * other + 2] == plane):
+            return TANGLED
+        new = rim_vertex[face] = _split_edge(shape, lost, edge, plane)
     vertex = new
     for joined in range(1, rim + 1):
-        following = shape.rim_vertex[shape.planes[vertex, 1]]
+        following = rim_vertex[planes[3 * vertex + 1]]
         if (following == new) != (joined == rim):
             return TANGLED
-        shape.across[vertex, 1], shape.across[following, 2] = following, vertex
+        across[3 * vertex + 1], across[3 * following + 2] = following, vertex
         vertex = following
-    for lost in range(vertices):
-        if shape.depth[lost] > tolerance:
-            _park(shape, lost)
-            shape.spare[shape.counts[_SPARE_COUNT]] = lost
-            shape.counts[_SPARE_COUNT] += 1
+    for lost in shape.lost[:losses]:
+        _park(shape, lost)
+        pointer(shape.spare)[shape.counts[_SPARE_COUNT]] = lost
+        shape.counts[_SPARE_COUNT] += 1
     return CUT if rim >= 3 else TANGLED
 
 
 @step
 def vertex_at(shape: Polyhedron, vertex: int) -> tuple[float, float, float]:
-    return shape.position[0, vertex], shape.position[1, vertex], shape.position[2, vertex]
+    position, room = pointer(shape.position), shape.position.shape[1]
+    return position[vertex], position[room + vertex], position[2 * room + vertex]
 
 
 @step

@@ -11,7 +11,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from insitu.jit import kernel, step
-from insitu.simd import LANES, bits, load, lowest_bit, maximum, minimum, pointer, scratch, store
+from insitu.simd import (
+    LANES,
+    bits,
+    load,
+    lowest_bit,
+    maximum,
+    minimum,
+    pointer,
+    scratch,
+    splat,
+    store,
+)
 from insitu.structure.grid import shifts_within
 
 NOBODY = -1
@@ -87,6 +98,7 @@ def _deepest(tree: Tree, site: Point, centre: Point, least: float) -> tuple[int,
     """The leaf deepest in the sphere through `site` around `site + centre`, if beyond `least`."""
     nodes, bounds = scratch(0, _STACK), scratch(0.0, _STACK)
     depths = scratch(0.0, LANES)
+    boxes, nodes_in_all = pointer(tree.boxes), tree.boxes.shape[2]
     best, held = NOBODY, 1
     nodes[0], bounds[0] = 0, np.inf
     while held:
@@ -94,27 +106,29 @@ def _deepest(tree: Tree, site: Point, centre: Point, least: float) -> tuple[int,
         node = nodes[held]
         if bounds[held] <= least:
             continue
-        if node >= tree.first_leaf:
-            best, least = node, bounds[held]
-            continue
         child = LANES * node + 1
-        depth = load(pointer(tree.boxes), 0) * 0.0
+        depth = splat(0.0)
         for axis in range(3):
-            low = load(pointer(tree.boxes[0, axis]), child) - site[axis]
-            high = load(pointer(tree.boxes[1, axis]), child) - site[axis]
+            low = load(boxes, axis * nodes_in_all + child) - site[axis]
+            high = load(boxes, (3 + axis) * nodes_in_all + child) - site[axis]
             closest = minimum(maximum(low, centre[axis]), high)
             depth += closest * (centre[axis] - closest * 0.5)
+        promising = bits(depth > least)
         store(depths, 0, depth)
-        promising, bottom = bits(depth > least), held
+        bottom, deepest = held, held
         while promising:
             index = lowest_bit(promising)
             promising &= promising - 1
-            at = held
-            while at > bottom and bounds[at - 1] > depths[index]:  # the deepest is taken first
-                nodes[at], bounds[at] = nodes[at - 1], bounds[at - 1]
-                at -= 1
-            nodes[at], bounds[at] = child + index, depths[index]
+            nodes[held], bounds[held] = child + index, depths[index]
+            deepest = held if depths[index] > bounds[deepest] else deepest
             held += 1
+        if held == bottom:
+            continue
+        if child >= tree.first_leaf:
+            best, least, held = nodes[deepest], bounds[deepest], bottom
+        else:  # the deepest is taken first
+            nodes[deepest], nodes[held - 1] = nodes[held - 1], nodes[deepest]
+            bounds[deepest], bounds[held - 1] = bounds[held - 1], bounds[deepest]
     return best, least
 
 

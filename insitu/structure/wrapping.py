@@ -1,4 +1,4 @@
-"""Ordinary Voronoi cells, eight at a time, by gift wrapping in float32.
+"""Ordinary Voronoi cells, one in each lane, by gift wrapping in float32.
 
 A vertex of a site's cell is the centre of an empty sphere through the site and three neighbours.
 From a vertex (a, b, c), the edge between faces a and b runs along the axis of the circle through

@@ -93,7 +93,8 @@ def test_the_command_runs_on_two_ranks(tmp_path):
     arguments = ["run", *SMALL, "--temperature", "0.3", "--steps", "200", "--json"]
     options = {"cwd": tmp_path, "env": mpi_environment(), "capture_output": True, "timeout": 300}
     done = subprocess.run([*MPIRUN, "2", *INSITU, *arguments], **options)
-    assert json.loads(done.stdout)["populations"]["I"] == 1, done.stderr
+    output = done.stdout.replace(b"\x1b[0m", b"")  # Numba resets the terminal that mpirun lends it
+    assert json.loads(output)["populations"]["I"] == 1, done.stderr
     assert insitu.open_run(tmp_path / "run").header.ranks == 2
 
 

@@ -1,0 +1,22 @@
+"""The kernels are generic in their width, so the one that this processor lacks is run too."""
+
+import os
+import subprocess
+import sys
+
+from insitu.simd import LANES
+
+SELECTED = [
+    "tests/structure/test_voronoi.py::test_droplet_equals_qhull",
+    "tests/structure/test_voronoi.py::test_perfect_lattices",
+    "tests/structure/test_clusters_and_pairs.py",
+    "tests/phases/test_classifier.py::test_held_out_frames_get_their_phase",
+    "tests/phases/test_classifier.py::test_unknown_can_be_switched_off",
+]
+
+
+def test_the_other_width_gives_the_same_answers():
+    environment = os.environ | {"INSITU_LANES": str({8: 16, 16: 8}[LANES])}
+    command = [sys.executable, "-m", "pytest", "-q", "-x", "-p", "no:cacheprovider", *SELECTED]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
