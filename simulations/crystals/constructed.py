@@ -24,7 +24,8 @@ from insitu.trajectories.cells import centred
 
 # Lengths are in spacings.
 _MOST_NOISE = 0.095
-_MOST_STRAIN = 0.04
+_MOST_STRAIN = 0.06
+_MOST_ADDED_NOISE = 0.12  # in cube roots of the volume per atom
 _HCP_STRETCHES = (0.95, 1.15)  # from beryllium's c/a to cadmium's
 _CLEARANCES = (0.7, 0.95)
 _SEED_SIZES = (60, 500)
@@ -60,6 +61,20 @@ def decoys(cells: list[Frame], repeats: int, rng: np.random.Generator) -> Iterat
     for frame in frames:
         frame.types = np.full(len(frame), "unknown")
         yield frame
+
+
+def strained(frame: Frame, rng: np.random.Generator) -> Frame:
+    """Apply a random strain that keeps the volume, to first order."""
+    strain = rng.normal(size=(3, 3))
+    strain += strain.T - 2 / 3 * np.trace(strain) * np.eye(3)
+    strain *= rng.uniform(0, _MOST_STRAIN) / np.linalg.norm(strain, 2)
+    return deformed(frame, np.eye(3) + strain)
+
+
+def heated(melt: Frame, rng: np.random.Generator) -> Frame:
+    """Blur a melt, so that it stands for a hotter or a softer one."""
+    length = (melt.volume / len(melt)) ** (1 / 3)
+    return rattled(melt, rng.uniform(0, _MOST_ADDED_NOISE) * length, rng)
 
 
 def grafted(crystal: Frame, melt: Frame, size: int, rng: np.random.Generator) -> Frame:
@@ -110,7 +125,4 @@ def _noise(rng: np.random.Generator) -> float:
 
 
 def _disturbed(frame: Frame, rng: np.random.Generator) -> Frame:
-    strain = rng.normal(size=(3, 3))
-    strain += strain.T
-    strain *= rng.choice([0, rng.uniform(0, _MOST_STRAIN)]) / np.linalg.norm(strain, 2)
-    return rattled(deformed(frame, np.eye(3) + strain), _noise(rng), rng)
+    return rattled(strained(frame, rng) if rng.random() < 0.5 else frame, _noise(rng), rng)

@@ -119,7 +119,9 @@ class Material:
         compressed: the potential only repels, so it is held at the pressure that its crystal has
             at `spacing` and `melting_guess`. Other materials are at zero pressure.
         time_step: in units of the time in which a thermal atom covers `spacing`.
-        costly: the search would take too long, so `melting_guess` stands for the melting point.
+        search: find the melting point. To save time, `melting_guess` may stand for it instead,
+            except in a test material.
+        seeds: simulate nuclei. A steep potential cannot take the overlaps of a planted seed.
     """
 
     name: str
@@ -130,7 +132,8 @@ class Material:
     melting_guess: float
     compressed: bool = False
     time_step: float = 0.008
-    costly: bool = False
+    search: bool = True
+    seeds: bool = True
 
 
 def _table(folders: Folders, *columns: NDArray[np.float64]) -> Path:
@@ -152,9 +155,10 @@ def _hertz(power: float) -> Pair:
 
 _LENNARD_JONES = Pair("4 (r^-12 - r^-6)", lambda r: 4 * (r**-12 - r**-6), 0.5, 2.5)
 _NEARLY_HARD = Pair("134.55 (r^-50 - r^-49)", lambda r: 134.55 * (r**-50 - r**-49), 0.85, 50 / 49)
-_YUKAWA = Pair("exp(-3 r) / r", lambda r: np.exp(-3 * r) / r, 0.4, 4.0)
 _INVERSE_SIXTH = Pair("r^-6", lambda r: r**-6, 0.3, 2.3)
 _GAUSSIAN_CORE = Pair("exp(-r^2)", lambda r: np.exp(-(r**2)), 0.05, 3.4)
+_MW_WATER = StillingerWeber(0.26838, 2.3925, 23.15)
+_GE_TERSOFF = Published("tersoff", "SiCGe.tersoff", "Ge")
 _SI_KUMAGAI = Published("tersoff/mod", "Si.tersoff.mod", "Si")
 _SI_ERHART = Published("tersoff", "SiC_Erhart-Albe.tersoff", "Si")
 
@@ -170,9 +174,10 @@ MATERIALS = (
     Material("soft_cubic", "train", _hertz(2.35), _SC, 0.6, 0.004, True),
     Material("Zr_mendelev", "train", _eam("Zr_mm.eam.fs", "Zr"), _HCP, 3.25, 1900),
     Material("lennard_jones", "train", _LENNARD_JONES, _CLOSE_PACKED, 1.14, 0.70, True),
-    Material("nearly_hard", "train", _NEARLY_HARD, _CLOSE_PACKED, 1.108, 1.5, True, 0.0025),
-    Material("yukawa", "train", _YUKAWA, _BCC, 1.76, 0.00084, True),
-    Material("mW_water", "train", StillingerWeber(0.26838, 2.3925, 23.15), _DIAMONDS, 2.69, 274),
+    Material("nearly_hard", "train", _NEARLY_HARD, _CLOSE_PACKED, 1.108, 1.5, True, 0.0025,
+             search=False, seeds=False),
+    Material("mW_water", "train", _MW_WATER, _DIAMONDS, 2.69, 274, search=False),
+    Material("Ge_tersoff", "train", _GE_TERSOFF, ("diamond",), 2.49, 2550, search=False),
     Material("Ag_foiles", "test", _eam("Ag_u3.eam"), _FCC, 2.96, 1150),
     Material("Ni_angelo", "test", _eam("NiAlH_jea.eam.alloy", "Ni"), _FCC, 2.55, 1700),
     Material("V_mendelev", "test", _eam("VFe_mm.eam.fs", "V"), _BCC, 2.69, 3100),
@@ -183,7 +188,6 @@ MATERIALS = (
     Material("Pd_foiles", "validation", _eam("Pd_u3.eam"), _CLOSE_PACKED, 2.81, 1390),
     Material("gaussian_core", "validation", _GAUSSIAN_CORE, _BCC, 1.73, 0.0087, True),
     Material("Si_erhart", "validation", _SI_ERHART, _DIAMONDS, 2.39, 2450),
-    Material("stiff_octahedral", "validation", Octahedral(25), _SC, 1.14, 0.13, costly=True),
 )
 # These only relax random crystals.
 RELAXERS = (

@@ -52,7 +52,7 @@ def melting_point(material: Material, folders: Folders, rng: np.random.Generator
     """Let the interface move until the temperature stops changing, and restart if it moved far."""
     pressure = _pressure(material, folders, rng) if material.compressed else 0.0
     temperature = material.melting_guess
-    if material.costly:
+    if not material.search:
         return MeltingPoint(temperature, pressure, 0.0, 0.0, settled=False, source="guess")
     for _ in range(_ROUNDS):
         found = _coexist(material, folders, temperature, pressure, rng)

@@ -57,7 +57,8 @@ def states_of(material: Material) -> Iterator[State]:
             yield State("vacancies", lattice, 0.9)
     for homologous in _MELTS:
         yield State("melt", "liquid", homologous)
-    yield from _nuclei(material)
+    if material.seeds:
+        yield from _nuclei(material)
 
 
 def _nuclei(material: Material) -> Iterator[State]:

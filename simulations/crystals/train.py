@@ -41,6 +41,7 @@ RECIPE = {
 }
 
 _CODES = {name: code for code, name in enumerate((*PHASES, "unknown"))}
+_VARIATIONS = {"crystal": constructed.strained, "melt": constructed.heated}
 _GRAFTS = 30  # of each material
 _SURFACES = 16
 
@@ -83,11 +84,15 @@ def examples(data: Path, recipe: Recipe) -> Examples:
     training = list(simulated(data, "train"))
     for state in training:
         add(state.name, state.frames, most={"melt": 700, "nucleus": 600}.get(state.kind, 150))
+        if vary := _VARIATIONS.get(state.kind):
+            add(f"{state.name} varied", (vary(frame, rng) for frame in state.frames), most=120)
     for material in dict.fromkeys(state.material for state in training):
         own = [state for state in training if state.material == material]
         add(f"{material} grafts", _grafts(own, rng), most=300)
         add(f"{material} surfaces", _surfaces(own, rng), most=150)
     add("ideal lattices", constructed.ideal_lattices(300, rng), most=40)
+    # No validation material is simple cubic.
+    add("other ideal lattices", constructed.ideal_lattices(30, rng), most=40, split="validation")
     add("stackings", constructed.stackings(300, rng), most=100)
     cells = list(insitu.read(data / "decoys" / "cells.gsd"))
     add("decoys", constructed.decoys(cells, 6, rng), most=40)
