@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, NonNegativeInt, PositiveFloat, model_validator
 
-from insitu.errors import InputError, listing
+from insitu.errors import InputError, listing, require_engine
 from insitu.settings import Settings
 from insitu.systems import Configuration, System
 
@@ -222,14 +222,8 @@ def _engine_name(engine: str) -> str:
 
 
 def _driver_class(engine: str) -> Callable[[Setup, Configuration | Arrays], Driver]:
-    try:
-        return getattr(import_module(f"insitu.engines.{engine}.build"), ENGINES[engine])
-    except ModuleNotFoundError as error:
-        if error.name != engine:
-            raise
-        raise InputError(
-            f"the {engine} Python module is not installed; environment.yml provides it"
-        ) from error
+    require_engine(engine)
+    return getattr(import_module(f"insitu.engines.{engine}.build"), ENGINES[engine])
 
 
 def _write_atomically(path: Path, arrays: dict[str, Any]) -> None:

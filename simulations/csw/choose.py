@@ -21,8 +21,8 @@ from insitu.phases.training.fitting import fit, logits_of
 from insitu.systems import ALCOHOLS
 
 MEMBERS = 4
-MEMBER = SHIPPED | {"network": SHIPPED["network"] | {"epochs": 4}, "novelty": {"regions": 1}}
-NEW_STATES = 14
+MEMBER = SHIPPED | {"network": SHIPPED["network"] | {"epochs": 3}, "novelty": {"regions": 1}}
+NEW_STATES = 10
 CANDIDATES_PER_PHASE = 400
 LIKENESS = np.array([0.04, 0.03, 0.15])  # in temperature, pressure and tail beads per molecule
 
@@ -31,11 +31,9 @@ def disagreements(states: list[dict]) -> NDArray:
     """Return for each state the mean spread of the members' probabilities."""
     plan = plan_of(MEMBER, states)
     examples = read_examples(plan, DATA)
-    routes = np.unique([state["name"].rsplit("-", 1)[0] for state in states], return_inverse=True)[
-        1
-    ]
-    rng = np.random.default_rng(len(states))
-    sees = rng.permuted(np.tile(np.arange(MEMBERS) % 2, (routes.max() + 1, 1)), axis=1)[routes]
+    routes = [(state["label"], state["name"].rsplit("-", 1)[0]) for state in states]
+    numbers = np.array([sorted(set(routes)).index(route) for route in routes])
+    sees = (numbers[:, None] + np.arange(MEMBERS)) % MEMBERS < MEMBERS // 2
     members = []
     for seed in range(MEMBERS):
         parts = zip(examples.states, sees[:, seed], strict=True)
@@ -74,7 +72,9 @@ def candidates(rng: np.random.Generator) -> list[dict]:
 
 def main() -> None:
     known = [
-        s | {"phase": s["label"]} for s in records("train") + records("validation") if s["label"]
+        s | {"phase": s["label"]}
+        for s in records("train") + records("validation")
+        if s["label"] in PHASES
     ]
     spreads = disagreements(known)
     for phase in PHASES:

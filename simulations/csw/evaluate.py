@@ -1,7 +1,7 @@
 """Judge the models of train.py through `Classifier.classify`, and print the figures in Markdown.
 
-    python simulations/csw/evaluate.py validation   # while choosing
-    python simulations/csw/evaluate.py              # the test split; also writes the model's card
+python simulations/csw/evaluate.py validation   # while choosing
+python simulations/csw/evaluate.py              # the test split; also writes the model's card
 """
 
 import sys
@@ -83,7 +83,7 @@ def foreign(classifier: Classifier) -> pd.DataFrame:
 def data() -> pd.DataFrame:
     states = pd.DataFrame([s for split in ("train", "validation", "test") for s in records(split)])
     counts = pd.crosstab(states.split, states.label.fillna("no label"))
-    return counts.loc[states.split.unique(), [*PHASES, "no label"]].rename_axis("States")
+    return counts.loc[states.split.unique(), [*PHASES, "no label", UNKNOWN]].rename_axis("States")
 
 
 def main(split: str = "test") -> None:
@@ -103,8 +103,9 @@ def main(split: str = "test") -> None:
         "confusion": confusion.reindex(index=PHASES, columns=[*PHASES, UNKNOWN], fill_value=0),
         "systems": by_system.to_frame("Right").rename_axis("System").T,
         "calibration": calibration(sites),
-        "foreign": foreign(models["csw"]),
     }
+    if split == "test":
+        tables["foreign"] = foreign(models["csw"])
     texts = {name: markdown(table) for name, table in tables.items()}
     print(*texts.values(), sep="\n\n")
     if split == "test":

@@ -35,6 +35,7 @@ _SILICON = ("metal", ["mass * 28.1", "pair_style sw", "pair_coeff * * Si.sw Si S
 RUNS = {
     "Lennard-Jones liquid": (_LJ, "fcc 0.8", 5, (3.0, 0.9)),
     "Lennard-Jones gas": (_LJ, "fcc 0.2", 5, (2.0, 1.5)),
+    "Lennard-Jones hot fluid": (_LJ, "fcc 0.4", 5, (3.0, 2.0)),
     "Lennard-Jones fcc": (_LJ, "fcc 1.0", 5, (0.6,)),
     "Lennard-Jones hcp": (_LJ, "hcp 1.0", 5, (0.6,)),
     "Kob-Andersen glass": (_KOB_ANDERSEN, "fcc 1.2", 5, (4.0, 0.3)),
@@ -47,7 +48,7 @@ STEPS = 1000
 HARD_SPHERE_PACKING = 0.45
 
 
-def _relaxed(material: tuple, lattice: str, cells: int, temperatures: tuple) -> Frame:
+def relaxed(material: tuple, lattice: str, cells: int, temperatures: tuple) -> Frame:
     units, potential = material
     with lammps.lammps(cmdargs=["-log", "none", "-screen", "none", "-nocite"]) as engine:
         cube = f"region cube block 0 {cells} 0 {cells} 0 {cells}"
@@ -78,7 +79,7 @@ def _hard_spheres(side: int = 8) -> Frame:
 
 def structures() -> Iterator[tuple[str, Frame]]:
     for name, run in RUNS.items():
-        yield name, _relaxed(*run)
+        yield name, relaxed(*run)
     yield "hard spheres", _hard_spheres()
     yield "ideal gas", Frame(np.random.default_rng(0).uniform(0, 15, (1000, 3)), [15] * 3)
 

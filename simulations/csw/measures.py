@@ -17,7 +17,7 @@ _DENSITIES = {
 }
 _FLOWING = 2.5e-3  # the diffusion constant
 # Between the halves of a run: the density's relative change, and the enthalpy's per molecule.
-_SOLID_DRIFTS = (0.015, 0.08)
+_SOLID_DRIFTS = (0.025, 0.08)  # a freshly quenched glass ages by up to 2%
 _LIQUID_DRIFTS = (0.07, 0.2)  # HDL near its critical point swings nearly this far at equilibrium
 
 

@@ -204,6 +204,16 @@ def _boundary_routes() -> Iterator[Route]:
             yield Route(name, "train", system, "melt", states, start_temperature=_MELTING)
 
 
+def _melting_routes() -> Iterator[Route]:
+    """Crystals pushed to their limits; two of them melt while frames are being taken."""
+    cases = [("I", 0.6, 0.03), ("I", 0.61, 0.05), ("II", 0.64, 0.14), ("I", 0.4, 0.2)]
+    for number, (start, temperature, pressure) in enumerate(cases):
+        alcohol, fraction = SYSTEMS[number % 2]
+        system = System(alcohol=alcohol, fraction=fraction, molecules=900)
+        states = (State(temperature, pressure, None, 0, 0),) * 2
+        yield Route(f"boundary-melting{number}", "train", system, start, states)
+
+
 def _chosen_routes() -> Iterator[Route]:
     """The training states that choose.py added."""
     for number, choice in enumerate(json.loads(CHOSEN.read_text())):
@@ -223,8 +233,14 @@ def routes() -> list[Route]:
     planned.sort(
         key=lambda route: SYSTEMS.index((route.system.alcohol, route.system.fraction)) // 2
     )
-    unusual = [*_metastable_routes(), *_boundary_routes(), *_other_preparations()]
-    planned = [*planned[:_FIRST_SET], *unusual, *planned[_FIRST_SET:], *_chosen_routes()]
+    unusual = [
+        *_metastable_routes(),
+        *_boundary_routes(),
+        *_melting_routes(),
+        *_other_preparations(),
+    ]
+    dilute = sorted(planned[_FIRST_SET:], key=lambda route: route.split != "test")
+    planned = [*planned[:_FIRST_SET], *unusual, *_chosen_routes(), *dilute]
     growths = {route.state_name(1): route for route in _growth_routes()}
     ordered = []
     for route in planned:

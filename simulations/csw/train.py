@@ -12,15 +12,23 @@ from dataclasses import replace
 import numpy as np
 from states import DATA, MODELS, PHASES, records
 
+from insitu.phases.model import UNKNOWN
 from insitu.phases.training.examples import Examples, read_examples
 from insitu.phases.training.fitting import fit
 from insitu.phases.training.plan import Plan
 from insitu.systems import HYDROXYL, WATER
 
 SHIPPED = {
-    "descriptors": {"channels": False, "lengths": "absolute", "composition": True},
-    "network": {"layers": (64, 32), "epochs": 12, "batch": 256},
-    "novelty": {"regions": 6, "false_rate": 1e-3, "margin": 1.5},
+    "descriptors": {
+        "degrees": (2, 3, 4, 5, 6),
+        "averages": 3,
+        "weighting": "area",
+        "lengths": "absolute",
+        "channels": False,
+        "composition": False,
+    },
+    "network": {"layers": (64, 32), "epochs": 20, "batch": 256},
+    "novelty": {"regions": 10, "false_rate": 1e-4, "margin": 1.5, "least_spread": 0.06},
 }
 RECIPES = {
     "csw": SHIPPED,
@@ -31,10 +39,14 @@ HARD_PHASES = ("III", "HDL")
 EASY_SHARE = 0.35  # of the sites of the other phases, which need far fewer examples
 
 
+def _labelling(label: str | None) -> dict:
+    return {"phase": label} if label in PHASES else {"labels": label or "none"}
+
+
 def plan_of(recipe: dict, states: list[dict], skip: int = 0) -> Plan:
     sources = [
         {"path": f"{state['name']}.gsd", "split": state["split"], "skip": skip}
-        | ({"phase": state["label"]} if state["label"] else {"labels": "none"})
+        | _labelling(state["label"])
         for state in states
     ]
     common = {"name": "csw", "phases": PHASES, "crystals": ("I", "II"), "seed": 0}
@@ -43,10 +55,11 @@ def plan_of(recipe: dict, states: list[dict], skip: int = 0) -> Plan:
 
 
 def thinned(examples: Examples) -> Examples:
-    rng, hard = np.random.default_rng(0), [PHASES.index(phase) for phase in HARD_PHASES]
+    rng = np.random.default_rng(0)
+    kept_whole = [(*PHASES, UNKNOWN).index(label) for label in (*HARD_PHASES, UNKNOWN)]
     states = [
         state.part(rng.random(len(state.labels)) < EASY_SHARE, "train")
-        if state.split == "train" and state.main_phase not in hard
+        if state.split == "train" and state.main_phase not in kept_whole
         else state
         for state in examples.states
     ]

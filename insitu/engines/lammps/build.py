@@ -9,6 +9,7 @@ import lammps
 import numpy as np
 
 from insitu.engines.driver import Arrays, Driver, Schedule, Setup, Thermo
+from insitu.engines.lammps.fixes import quoted
 from insitu.errors import InputError
 from insitu.systems import BEAD_TYPES, HYDROXYL, TAIL, WATER, Configuration
 from insitu.systems.configuration import unit_vectors
@@ -40,7 +41,7 @@ class LammpsDriver(Driver):
                 self._alcohols = start["alcohols"]
                 restart = Path(scratch, "restart")
                 start["restart"].tofile(restart)
-                self._do(f"read_restart {_quoted(restart)}")
+                self._do(f"read_restart {quoted(restart)}")
             self._define_pairs(Path(scratch, "table"))
         self._do(
             f"timestep {self.timestep!r}",
@@ -152,7 +153,7 @@ class LammpsDriver(Driver):
             "units lj",
             "atom_style bond",
             "atom_modify map yes",
-            f"read_data {_quoted(file)}",
+            f"read_data {quoted(file)}",
             *(f"labelmap atom {number} {name}" for name, number in BEAD_TYPES.items()),
             *(f"mass {name} {mass!r}" for name, mass in self.system.masses.items()),
             f"group csw_water type {BEAD_TYPES[WATER]}",
@@ -165,7 +166,7 @@ class LammpsDriver(Driver):
         for pair in pair_potentials(self.system):
             _write_table(file, pair)
             types = f"{_type_range(pair.first)} {_type_range(pair.second)}"
-            self._do(f"pair_coeff {types} {_quoted(file)} PAIR")
+            self._do(f"pair_coeff {types} {quoted(file)} PAIR")
         self._do(f"neighbor {_SKIN} bin", "neigh_modify every 1 delay 0 check yes")
         if self._alcohols.any():
             self._do(
@@ -177,7 +178,7 @@ class LammpsDriver(Driver):
         with TemporaryDirectory(prefix="insitu-") as scratch:
             file = Path(scratch, "restart")
             file.touch()  # it stays empty on all ranks but the first
-            self._do(f"write_restart {_quoted(file)}")
+            self._do(f"write_restart {quoted(file)}")
             return {"restart": np.fromfile(file, np.uint8), "alcohols": self._alcohols}
 
     def _on_first_rank(self, action: Callable[[], None]) -> None:
@@ -196,11 +197,6 @@ class LammpsDriver(Driver):
 
 def _is_constant(schedule: Schedule) -> bool:
     return schedule.at(schedule.first_step) == schedule.at(schedule.last_step)
-
-
-def _quoted(path: Path) -> str:
-    """Keep spaces, quotes, `$` and `#` in the scratch folder's name from being interpreted."""
-    return f'"""{path}"""'
 
 
 def _type_range(names: tuple[str, ...]) -> str:
