@@ -21,7 +21,7 @@ from insitu.potentials.structures import read_structure
 from insitu.potentials.training.learning import HELD_OUT, TRAINED_ON, training_data
 
 RECORD = "loop.json"
-_LOST = 4.0  # times the threshold: later frames may be no chemistry at all
+_LOST = 1.0  # eV/Å, or four times the threshold: later frames may be no chemistry at all
 _HELD_OUT_SHARE = 5  # one new frame in so many keeps the calibration up to date
 
 
@@ -94,7 +94,7 @@ def learn_while_running(
             # A run that was killed keeps its folder.
             run = next(f for i in count(1) if not (f := here / f"run-{i}").exists())
             changes: dict[str, Any] = {"time": plan.time - done, "threshold": threshold}
-            changes["stop_above"] = _LOST
+            changes["stop_above"] = max(_LOST / threshold, 4)
             outcome = run_committee(
                 committee, atoms, run, progress=progress, **plan.model_dump() | changes
             )

@@ -17,6 +17,7 @@ from insitu.threads import thread_count
 
 _TIMES_USUAL_ERROR = 10.0
 _TIMES_LARGEST_SEEN = 1.5
+_HARMLESS = 0.05  # eV/Å, however good the fit was
 _UNCALIBRATED_THRESHOLD = 0.1
 _FREE_ALARMS = 100  # later ones must each set a record, so that saved frames cannot fill the disk
 _RECORD = 1.2
@@ -57,7 +58,7 @@ class ErrorMonitor:
 
     Args:
         threshold: the error of one atom that raises an alarm. By default ten times the error on
-            the held-out frames, and well above that of any atom in them.
+            the held-out frames, well above that of any atom in them, and at least 0.05.
         stop: whether an alarm ends the run.
         types: the element of each engine type, unless the types are named as elements.
 
@@ -81,7 +82,9 @@ class ErrorMonitor:
         if known := committee.calibration:
             self._quantity = "force_error"
             usual = max(
-                _TIMES_USUAL_ERROR * known.force_error, _TIMES_LARGEST_SEEN * known.largest_estimate
+                _TIMES_USUAL_ERROR * known.force_error,
+                _TIMES_LARGEST_SEEN * known.largest_estimate,
+                _HARMLESS,
             )
         else:
             self._quantity, usual = "force_disagreement", _UNCALIBRATED_THRESHOLD

@@ -1,6 +1,6 @@
 """Angular symmetry functions: sums over pairs of bonds (j, k) of g_j g_k g_jk (1 ± cos)^ζ.
 
-The lanes hold eight bonds k while j runs over the others. Pairs too far apart come out as zero,
+The lanes hold bonds k while j runs over the others. Pairs too far apart come out as zero,
 which is cheaper than sorting them out. Everything about one atom is done in one visit, so ranks
 and threads exchange nothing. The pass for the values leaves what the gradient needs on a tape.
 """

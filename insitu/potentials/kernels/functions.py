@@ -58,8 +58,10 @@ def tanh(x: Vector) -> Vector:
 
 @step
 def lane_sum(v: Vector) -> float:
-    low = (lane(v, 0) + lane(v, 4)) + (lane(v, 2) + lane(v, 6))
-    return low + ((lane(v, 1) + lane(v, 5)) + (lane(v, 3) + lane(v, 7)))
+    a, b, c, d = lane(v, 0), lane(v, 1), lane(v, 2), lane(v, 3)
+    for at in range(4, LANES, 4):
+        a, b, c, d = a + lane(v, at), b + lane(v, at + 1), c + lane(v, at + 2), d + lane(v, at + 3)
+    return (a + c) + (b + d)
 
 
 @step
