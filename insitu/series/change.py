@@ -99,9 +99,11 @@ class Change:
     def undoing(self, history: History) -> str | None:
         """Return the leading phase if it has given up its change, to the old phase or a third."""
         retreat = min(map(self._retreat, history.latest(self._lead, PERSISTENCE)))
-        if retreat > self._undoing and retreat > UNDOING_LIMIT * history.noise(self._lead):
-            return self._lead
-        return None
+        if retreat <= self._undoing:
+            return None
+        level = self.after.get(self._lead, 0.0)
+        least = history.least_move(self._lead, level, -self._sign, UNDOING_LIMIT)
+        return self._lead if retreat > least else None
 
     def is_resumed_by(self, later: "Change") -> bool:
         """Whether `later` goes the same way: to finish off, after a short pause or after creep."""

@@ -6,12 +6,11 @@ from collections.abc import Mapping
 
 from insitu.errors import InputError
 from insitu.series.change import BEFORE_WINDOW, LARGE_CHANGE, Change, typical
-from insitu.series.history import PERSISTENCE, History, Populations, Sample
+from insitu.series.history import PERSISTENCE, WHOLESALE_CHANGE, History, Populations, Sample
 from insitu.series.transition import UNKNOWN, Transition
 from insitu.series.watch import Departure, Watch
 
 OPENING = 12  # samples in which the very first one counts as a state of its own
-WHOLESALE_CHANGE = 0.75  # of all particles: a transition, however noisy the populations are
 LARGE_LIMIT = 8.0  # standard deviations
 RELEARNING = 200  # samples after an event in which its undoing is still tested for directly
 ONSET_LIMIT = 2.0  # standard deviations
@@ -128,8 +127,7 @@ class TransitionDetector:
             if abs(value - level) > size:
                 sign = math.copysign(1, value - level)
                 moved = min(sign * (x - level) for x in self._history.latest(phase, PERSISTENCE))
-                noise_limit = LARGE_LIMIT * self._history.noise(phase)
-                if moved > max(size, min(noise_limit, WHOLESALE_CHANGE)):
+                if moved > max(size, self._history.least_move(phase, level, sign, LARGE_LIMIT)):
                     return phase
         return None
 

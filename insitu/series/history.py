@@ -12,6 +12,8 @@ PERSISTENCE = 3  # samples in a row that a change must last
 N_RECENT = 96
 N_THINNED = 256
 NOISE_WINDOW, NOISE_LAG = 32, 4
+WHOLESALE_CHANGE = 0.75  # of all particles: a transition, however noisy the populations are
+SMALLEST_CROSSING, CROSSING_SHARE = 0.6, 0.85  # of all particles, and of the way to 0 or 1
 _MEDIAN_DIFFERENCE = 0.954  # of two independent unit normals, in magnitude
 
 
@@ -50,6 +52,15 @@ class History:
         values = self.latest(phase, NOISE_WINDOW)
         moves = [abs(a - b) for a, b in zip(values, values[NOISE_LAG:], strict=False)]
         return median(moves) / _MEDIAN_DIFFERENCE if moves else 0.0
+
+    def least_move(self, phase: str, level: float, sign: float, deviations: float) -> float:
+        """Return how far a population must move from `level` to stand out from its noise.
+
+        Near a critical point the noise fills the whole range. Then it is enough to cross it.
+        """
+        room = 1 - level if sign > 0 else level
+        crossing = min(max(CROSSING_SHARE * room, SMALLEST_CROSSING), WHOLESALE_CHANGE)
+        return min(deviations * self.noise(phase), crossing)
 
     def departure(self, phase: str, threshold: float, sign: float, earliest: int) -> Sample:
         """Return the sample since which a population has stayed past `threshold`."""

@@ -4,6 +4,7 @@ Each system runs at the four corners of a small rectangle in T and P. The mean o
 fluctuation results is compared with the slopes across the rectangle.
 """
 
+import argparse
 import sys
 from functools import partial
 from itertools import product
@@ -40,6 +41,19 @@ def simulate(engine: str, system: System, corner: int, steps: int, seed: int, lo
         driver.run(steps)
 
 
+def response_at(name: str, engine: str, corner: int, options: argparse.Namespace) -> Response:
+    """Return the result at one corner, from a longer run if the usual one is too short for any."""
+    label, make = (
+        f"{name}-{engine}-corner-{corner}",
+        partial(simulate, engine, SYSTEMS[name], corner),
+    )
+    for factor in (1, 2, 4):
+        run = finished_run(options.out, label, factor * options.steps, options.seed, make)
+        if run.response.cp.available:
+            break
+    return run.response
+
+
 def combined(responses: list[Response], name: str, weights: np.ndarray) -> Estimate:
     """Return a weighted sum over the corners, which are independent runs."""
     estimates = [response.estimates[name] for response in responses]
@@ -62,15 +76,8 @@ def both_routes(responses: list[Response]) -> dict[str, tuple[Estimate, Estimate
 def main() -> None:
     options, gaps = parse_options(__doc__, steps=50_000), []
     table = Table("system", "engine", "", "fluctuations", "differences", "gap / error")
-    for (name, system), engine in product(SYSTEMS.items(), ENGINES):
-        responses = [
-            finished_run(
-                options,
-                f"{name}-{engine}-corner-{corner}",
-                partial(simulate, engine, system, corner, options.steps, options.seed),
-            ).response
-            for corner in range(len(CORNERS))
-        ]
+    for name, engine in product(SYSTEMS, ENGINES):
+        responses = [response_at(name, engine, corner, options) for corner in range(len(CORNERS))]
         if reasons := {response.cp.reason for response in responses} - {None}:
             table.add_row(name, engine, "", *reasons)
             gaps.append(np.inf)

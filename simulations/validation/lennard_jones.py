@@ -1,7 +1,7 @@
 """Check the response functions of a Lennard-Jones liquid against an equation of state.
 
 The reference is Thol et al. (2016) for the uncut potential, as teqp evaluates it, so the runs have
-tail corrections. Only LAMMPS is told the units and set points. Install teqp first:
+tail corrections. The units and set points are read from LAMMPS. Install teqp first:
 pip install --no-deps --target benchmarks/.peers/series teqp
 """
 
@@ -50,6 +50,9 @@ def argon() -> Scales:
     return Scales(kcal_per_mole, angstrom, dalton, seconds / constants.femto, kelvin, atm)
 
 
+UNITS = {"lj": Scales(), "real": argon()}
+
+
 def simulate(units: str, one: Scales, steps: int, seed: int, log: Path) -> None:
     t, p = TEMPERATURE * one.temperature, PRESSURE * one.pressure
     lattice = START_DENSITY if units == "lj" else np.cbrt(4 / START_DENSITY) * one.length
@@ -65,7 +68,7 @@ def simulate(units: str, one: Scales, steps: int, seed: int, log: Path) -> None:
             pair_coeff 1 1 {one.energy} {one.length}
             pair_modify tail yes
             neighbor {0.4 * one.length} bin
-            velocity all create {2 * t} {seed}
+            velocity all create {2 * t} {1 + len(UNITS) * seed + list(UNITS).index(units)}
             timestep {TIMESTEP * one.time}
             fix 1 all npt temp {t} {t} {0.2 * one.time} iso {p} {p} {one.time}
         """)
@@ -96,11 +99,11 @@ def equation_of_state(one: Scales) -> dict[str, float]:
 def main() -> None:
     options, agreed = parse_options(__doc__, steps=150_000), True
     table = Table("units", "", "insitu", "equation of state", "gap", "gap / error")
-    for n, (units, one) in enumerate({"lj": Scales(), "real": argon()}.items()):
-        make = partial(simulate, units, one, options.steps, 2 * options.seed + n + 1)
-        estimates = finished_run(options, f"lennard-jones-{units}", make).response.estimates
+    for units, one in UNITS.items():
+        make = partial(simulate, units, one)
+        run = finished_run(options.out, f"lennard-jones-{units}", options.steps, options.seed, make)
         for name, truth in equation_of_state(one).items():
-            found = estimates[name]
+            found = run.response.estimates[name]
             gap = found.value - truth
             agreed &= abs(gap) < LARGEST_GAP * found.error + MODEL_ERROR.get(name, 0) * abs(truth)
             gaps = f"{gap / abs(truth):+.2%}", f"{gap / found.error:+.1f}"

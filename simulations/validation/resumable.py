@@ -10,6 +10,8 @@ from insitu.runlog import Run
 
 DATA = Path(__file__).resolve().parents[1] / "data" / "validation"
 
+Simulate = Callable[[int, int, Path], None]  # is given the steps, the seed and the log folder
+
 
 def parse_options(description: str | None, *, steps: int) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=description)
@@ -19,13 +21,13 @@ def parse_options(description: str | None, *, steps: int) -> argparse.Namespace:
     return parser.parse_args()
 
 
-def finished_run(options: argparse.Namespace, name: str, simulate: Callable[[Path], None]) -> Run:
+def finished_run(out: Path, name: str, steps: int, seed: int, simulate: Simulate) -> Run:
     """Open a run, after making it if need be. One that was interrupted starts again."""
-    folder = options.out / f"{name}-{options.steps}-steps-seed-{options.seed}"
+    folder = out / f"{name}-{steps}-steps-seed-{seed}"
     if not folder.exists():
-        print(f"running {name}", flush=True)
+        print(f"running {folder.name}", flush=True)
         partial = folder.with_name(f"{folder.name}.partial")
         shutil.rmtree(partial, ignore_errors=True)
-        simulate(partial)
+        simulate(steps, seed, partial)
         partial.rename(folder)
     return insitu.open_run(folder)

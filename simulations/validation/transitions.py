@@ -68,7 +68,7 @@ def main() -> None:
     options, agreed = parse_options(__doc__, steps=100_000), True
     table = Table("run", "samples", "at the end", "events", "as expected")
     for name, case in CASES.items():
-        run = finished_run(options, name, partial(simulate, case, options.steps, options.seed))
+        run = finished_run(options.out, name, options.steps, options.seed, partial(simulate, case))
         final = run.populations().tail(20).mean()
         found = [(event.from_phase, event.to_phase) for event in run.transitions]
         expected = [case.phases] if len(case.phases) > 1 else []

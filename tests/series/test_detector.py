@@ -220,3 +220,13 @@ def test_any_history_gives_consistent_events_that_a_copy_repeats(seed):
             assert known.detected_step in announced
             assert known.from_phase != known.to_phase
             assert 0 < known.size <= 1
+
+
+def test_flips_are_found_in_noise_that_fills_the_range():
+    for rng in generators(8):
+        state = np.arange(600) // 60 % 2
+        shares = {"LDL": 0.03 + (1 - state), "HDL": 0.03 + state}
+        announced, _ = detect(counted(rng, shares, scatter=1.0, tau=3))
+        late = np.array([event.detected_step for event in announced]) - np.arange(60, 600, 60)
+        assert [event.to_phase for event in announced] == ["HDL", "LDL"] * 4 + ["HDL"]
+        assert late.max() <= 8
