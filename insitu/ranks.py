@@ -34,6 +34,14 @@ class Ranks:
         """Every rank's item, on every rank."""
         return [item] if self.size == 1 else self._communicator.allgather(item)
 
+    def stacked(self, values: NDArray) -> NDArray:
+        """Every rank's array along a new first axis, on every rank. Nothing is pickled."""
+        if self.size == 1:
+            return values[None]
+        result = np.empty((self.size, *values.shape), values.dtype)
+        self._communicator.Allgather(np.ascontiguousarray(values), result)
+        return result
+
     def to_root(self, item: Item) -> list[Item]:
         """Every rank's item on the root; an empty list elsewhere."""
         return [item] if self.size == 1 else self._communicator.gather(item) or []

@@ -58,7 +58,8 @@ def open_log(folder: Path | None, header: Header, options: Options, *, may_resum
 
 def _why_not_continued(earlier: Run, header: Header, may_resume: bool) -> str | None:
     first = next(part.header for part in earlier.parts if part.header.stage == earlier.header.stage)
-    if not may_resume or header.start_step <= first.start_step:
+    is_at_origin = header.start_step == earlier.parts[0].header.start_step
+    if not may_resume or is_at_origin or header.start_step <= first.start_step:
         return "this one starts from the beginning"
     differences = {"model_hash": "model", "columns": "species or monitors", "units": "units"}
     for key, name in differences.items():

@@ -68,7 +68,7 @@ class Pipeline:
             length = frames.default_length(int(ranks.total(np.array([len(frame)]))[0]))
             options = options.model_copy(update={"keep_frames": length})
         self.options, self.folder = options, options.log and options.log.expanduser().absolute()
-        selector, warnings = sites_of(options.species, classifier, frame, ranks)
+        selector, warnings = sites_of(options.species, classifier, frame, engine)
         self.columns = Columns(classifier, selector, options)
         with ranks.together():
             compile_kernels(quiet=options.quiet)

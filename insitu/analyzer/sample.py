@@ -4,6 +4,8 @@ import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
+
 from insitu.analyzer.observer import Observation
 from insitu.analyzer.options import Options
 from insitu.analyzer.state import Engine, State
@@ -11,7 +13,6 @@ from insitu.errors import FrameError, InputError, listing
 from insitu.frame import Frame
 from insitu.monitor import Reading
 from insitu.phases.classifier import Classifier
-from insitu.ranks import Ranks
 from insitu.runlog import layout
 from insitu.runlog.layout import Header
 from insitu.structure.bond_order import MAX_SPECIES
@@ -23,10 +24,13 @@ MOST_UNNAMED_SPECIES = 8
 
 
 def sites_of(
-    species: Species | None, classifier: Classifier | None, frame: Frame, ranks: Ranks
+    species: Species | None, classifier: Classifier | None, frame: Frame, engine: Engine
 ) -> tuple[SiteSelector, list[str]]:
     """Check the species against the model and the particles. Returns warnings too."""
     known = classifier.species if classifier else ()
+    ranks = engine.ranks
+    if species is None and engine.centre_types:
+        frame = frame.select(~np.isin(frame.types, engine.centre_types))
     present = types_in(frame, ranks)
     if species is None and not known and len(present) > MOST_UNNAMED_SPECIES:
         species = {"all": list(present)}

@@ -18,6 +18,7 @@ class Engine(NamedTuple):
     versions: Mapping[str, str]
     units: Units = Units()
     ranks: Ranks = ALONE
+    centre_types: tuple[int, ...] = ()  # of rigid bodies: not sites, unless the user lists them
 
 
 class Ensemble(NamedTuple):

@@ -63,7 +63,7 @@ class Halo:
         inverse = np.linalg.inv((brick.lattice + np.diag(~periodic)) @ brick.axes)
         fractions, span = _fractions(positions, inverse, periodic)
         margin = distance * np.linalg.norm(inverse, axis=0) * (1 + 1e-9)
-        centres, halves = np.array(self._ranks.from_all(span)).transpose(1, 0, 2)
+        centres, halves = self._ranks.stacked(span).transpose(1, 0, 2)
         offsets = centres - span[0]
         is_near = (abs(offsets - periodic * np.rint(offsets)) <= halves + span[1] + margin).all(1)
         is_near[self._ranks.rank] = False
@@ -81,6 +81,8 @@ class Halo:
     def fetch_exposed(self, positions: NDArray, rows: NDArray) -> NDArray:
         """Offer our exposed sites to all; if we have any, take everyone else's as more ghosts."""
         fetched = [np.empty((0, 3))]
+        if not self._ranks.total(np.array([len(rows)]))[0]:
+            return fetched[0]
         for rank, (theirs, their_rows) in enumerate(self._ranks.from_all((positions[rows], rows))):
             if len(rows) and rank != self._ranks.rank:
                 source = np.column_stack([np.full(len(their_rows), rank), their_rows])

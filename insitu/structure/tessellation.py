@@ -50,15 +50,6 @@ class Tessellation(NamedTuple):
         return len(self.site) + self.halo.size
 
 
-class _Survey(NamedTuple):
-    """What one rank knows about its own sites."""
-
-    sites: int
-    spacing: float
-    largest: float  # coordinate
-    is_single: bool  # every coordinate is a float32
-
-
 def tessellate(sites: Frame, workspace: Workspace, ranks: Ranks = ALONE) -> Tessellation:
     """Tessellate all of a frame's particles. With several ranks, each passes those it owns."""
     owned = len(sites)
@@ -67,7 +58,8 @@ def tessellate(sites: Frame, workspace: Workspace, ranks: Ranks = ALONE) -> Tess
         largest, is_single = check_positions(sites)
         points, bounds = fold(sites.positions, *brick)
         spacing = typical_spacing(points, bounds, brick.lattice) if owned else 0.0
-    scene = _set_scene(ranks.from_all((_Survey(owned, spacing, largest, is_single), bounds)), brick)
+    survey = np.array([owned, spacing, largest, is_single, *bounds.flat])
+    scene = _set_scene(ranks.stacked(survey), brick)
     halo = Halo(ranks)
     if ranks.size > 1:
         ghosts = halo.fetch_near(sites.positions, brick, scene.reach)
@@ -143,20 +135,19 @@ def check_positions(sites: Frame) -> tuple[float, bool]:
     return largest, is_single
 
 
-def _set_scene(reports: list[tuple[_Survey, NDArray]], brick: Brick) -> Scene:
-    surveys = [survey for survey, _ in reports if survey.sites]
-    if not surveys:
+def _set_scene(surveys: NDArray, brick: Brick) -> Scene:
+    """From each rank's sites, spacing, largest coordinate, whether it is float32, and bounds."""
+    sites, spacings, largests, are_single = surveys[:, :4].T
+    if not sites.any():
         raise FrameError("the frame has no sites")
-    spacing = sum(s.sites * s.spacing for s in surveys) / sum(s.sites for s in surveys)
-    largest = max(survey.largest for survey in surveys)
+    spacing, largest = float(sites @ spacings / sites.sum()), float(largests.max())
     if largest > 1e11 * spacing:
         raise FrameError(
             f"a coordinate of {largest:.3g} is too large to place a particle among neighbours "
             f"{spacing:.3g} apart; has the run blown up?"
         )
-    precision = np.float32 if all(survey.is_single for survey in surveys) else np.float64
-    low = np.min([bounds[0] for _, bounds in reports], axis=0)
-    high = np.max([bounds[1] for _, bounds in reports], axis=0)
+    precision = np.float32 if are_single.all() else np.float64
+    low, high = surveys[:, 4:7].min(axis=0), surveys[:, 7:].max(axis=0)
     size = max(spacing, *np.where(brick.lattice.diagonal(), brick.lattice.diagonal(), high - low))
     return Scene(
         lattice=brick.lattice,

@@ -188,3 +188,23 @@ def test_an_old_engine_is_refused(monkeypatch):
     monkeypatch.setattr(hoomd.version, "version", "3.11.0")
     with pytest.raises(insitu.InputError, match=r"4\.0 or later, but this is 3\.11\.0"):
         insitu.attach(simulation.engine)
+
+
+def test_rigid_dimers_count_once_and_their_centres_are_no_sites():
+    simulation = Hoomd("nvt", frame=lattice("fcc", 3, scale=3.0), types=("centre", "A"))
+    engine, snapshot = simulation.engine, simulation.engine.state.get_snapshot()
+    snapshot.particles.typeid[:], snapshot.particles.moment_inertia[:] = 0, (0, 1, 1)
+    engine.state.set_snapshot(snapshot)
+    rigid = hoomd.md.constrain.Rigid()
+    rigid.body["centre"] = {
+        "constituent_types": ["A", "A"],
+        "positions": [(0, 0, 0), (1, 0, 0)],  # the first sits on the centre
+        "orientations": [(1, 0, 0, 0)] * 2,
+    }
+    rigid.create_bodies(engine.state)
+    method = hoomd.md.methods.Langevin(hoomd.filter.Rigid(("center", "free")), COLD)
+    engine.operations.integrator = hoomd.md.Integrator(0.005, True, [], [], [method], rigid)
+    with insitu.attach(engine, every=10, model="crystals", quiet=True) as analyzer:
+        simulation.run(10)
+    assert analyzer.sample["sites"] == 216 and analyzer.sample["density"] == pytest.approx(4 / 27)
+    assert "too few samples" in analyzer.response.cv.reason

@@ -4,6 +4,7 @@ from typing import Any
 
 import hoomd
 import numpy as np
+from numpy.typing import NDArray
 
 from insitu.analyzer.state import Engine, Ensemble, Thermo
 from insitu.errors import InputError, require
@@ -24,7 +25,20 @@ def describe_engine(simulation: Any, communicator: Any) -> Engine:
     if simulation.state is None:
         raise InputError("the simulation has no state yet: create it before attach")
     ranks = Ranks(communicator.Dup()) if communicator else _ranks(simulation.device.communicator)
-    return Engine("hoomd", {"hoomd": version}, ranks=ranks)
+    types, is_centre, _ = _bodies(simulation.state)
+    centres, others = (
+        {t for part in ranks.from_all(np.unique(types[chosen]).tolist()) for t in part}
+        for chosen in (is_centre, ~is_centre)
+    )
+    return Engine("hoomd", {"hoomd": version}, ranks=ranks, centre_types=tuple(centres - others))
+
+
+def _bodies(state: Any) -> tuple[NDArray, NDArray, NDArray]:
+    """The types of this rank's particles, which are centres of bodies, and which are in none."""
+    with state.cpu_local_snapshot as snapshot:
+        particles = snapshot.particles
+        types, body, tag = map(np.array, (particles.typeid, particles.body, particles.tag))
+    return types, body == tag, body.astype(np.uint32) >= _FIRST_FLOPPY_BODY
 
 
 def _ranks(communicator: Any) -> Ranks:
@@ -142,12 +156,8 @@ class Reader:
         if (census := (state.N_particles, state.N_bonds + state.N_constraints)) == self._census:
             return
         self._census = census
-        with state.cpu_local_snapshot as snapshot:
-            body, tag = (
-                np.array(snapshot.particles.body, np.uint32),
-                np.array(snapshot.particles.tag),
-            )
-        movers = np.count_nonzero((body >= _FIRST_FLOPPY_BODY) | (body == tag))
+        _, is_centre, is_free = _bodies(state)
+        movers = np.count_nonzero(is_centre | is_free)
         self._molecules = int(self._ranks.total(np.array([movers]))[0])
         self._freedom = 3 * self._molecules - state.N_constraints - 3.5  # less the total momentum
         if census[1]:

@@ -170,6 +170,9 @@ class LammpsAnalyzer(Analyzer):
             return command(cmd)
 
     def _commands_list(self, execute: Callable[[list[str]], None], cmdlist: list[str]) -> None:
+        if not any(map(scripts.may_run, cmdlist)):
+            execute(cmdlist)
+            return
         for piece in self._pieces(cmdlist):
             with self._running():
                 execute(piece)
