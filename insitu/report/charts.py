@@ -90,6 +90,11 @@ class Chart:
     log: bool = False
     shape: Literal["plain", "wide", "map"] = "plain"
 
+    @property
+    def mark_opacity(self) -> float:
+        """Many marks are fainter, so that they do not hide the curves."""
+        return float(np.clip(20 / max(len(self.marks), 1), 0.12, 1))
+
     def labelled_marks(self) -> list[Mark]:
         """The marks whose labels fit side by side. Those that come first in `marks` win."""
         left, right = self.limits or (0.0, 1.0)

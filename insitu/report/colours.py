@@ -5,6 +5,7 @@ from itertools import cycle
 
 INK = "#22262b"
 MUTED = "#6b7280"
+FAINT = "#c3c8d0"
 GRID = "#e5e7eb"
 ALARM = "#c1272d"
 

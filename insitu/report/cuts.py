@@ -82,6 +82,7 @@ class Cuts:
             if np.isfinite(columns[name][rows].astype(float)).any():
                 has_legend = len(paths) > 1 and len(panels) == 1
                 title, series = NAMES.get(name, name), list(curves(name, ""))
-                is_log = name == "diffusion" and all((one.y > 0).all() for one in series)
+                values = columns[name][rows]
+                is_log = name == "diffusion" and 0 < values.min() < values.max() / 100
                 panels.append(Panel(title, series, log=is_log, height=0.9, legend=has_legend))
         return Chart(f"{self._system}: {self.name(held, value)}", varied, panels)

@@ -166,6 +166,7 @@ def _draw_marks(axes: "Axes", chart: Chart) -> None:
         paint: dict[str, Any] = {"color": colour, "transform": axes.get_xaxis_transform()}
         spans = [(mark.start, mark.end - mark.start) for mark in marks]
         limits = axes.get_ylim()
-        axes.broken_barh(spans, (0, 1), alpha=0.1, linewidth=0, **paint)
+        axes.broken_barh(spans, (0, 1), alpha=0.1 * chart.mark_opacity, linewidth=0, **paint)
+        paint["alpha"] = chart.mark_opacity
         axes.vlines([mark.end for mark in marks], 0, 1, linewidth=0.9, linestyle="--", **paint)
         axes.set_ylim(limits)

@@ -58,7 +58,7 @@ def _last_line(file: BinaryIO) -> tuple[int, bytes]:
 def _spaced_lines(file: BinaryIO, rows: int) -> bytes:
     end, last = _last_line(file)
     file.seek(0)
-    if end <= rows * len(last):
+    if end <= 4 * rows * len(last):  # seeking would save nothing
         return file.read(end) + last
     lines = [file.readline(), file.readline()]  # the heading and the first row
     for offset in range(0, end, max(end // rows, 1)):

@@ -9,14 +9,18 @@ from numpy.typing import NDArray
 from insitu.errors import InputError, listing
 from insitu.report.charts import Array, Chart, Marker, Panel, Series, strokes
 from insitu.report.colours import ALARM, INK, ink_on, phase_colours
-from insitu.report.text import NAMES, shown
+from insitu.report.text import shown
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from insitu.sweep import Sweep
 
-_PEAK_MARKERS: dict[str, Marker] = {"kappa_t": "triangle-up", "alpha_p": "diamond", "cp": "square"}
+_PEAKS: dict[str, tuple[str, Marker]] = {
+    "cp": ("Cₚ peak", "square"),
+    "alpha_p": ("α peak", "diamond"),
+    "kappa_t": ("κ peak", "triangle-up"),
+}
 _LONE_HALF_WIDTH = 0.05  # of the value, where an axis has only one
 
 
@@ -137,8 +141,8 @@ def _boundaries(grid: Grid, boundaries: "pd.DataFrame") -> Iterator[Series]:
 def _landmarks(sweep: "Sweep", system: str) -> Iterator[Series]:
     yield Series("Widom line", *_place(rows_of(sweep.widom_line, system)), line="dash", width=1.6)
     peaks = rows_of(sweep.peaks, system)
-    for quantity, marker in reversed(_PEAK_MARKERS.items()):
-        name, own = f"{NAMES[quantity]} peak", peaks[peaks["quantity"] == quantity]
+    for quantity, (name, marker) in _PEAKS.items():
+        own = peaks[peaks["quantity"] == quantity]
         yield Series(name, *_place(own), line=None, marker=marker, hollow=True)
     critical = rows_of(sweep.critical_points, system)
     t, p = _place(critical)

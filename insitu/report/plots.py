@@ -12,7 +12,7 @@ from insitu.report.colours import GRID, INK, MUTED
 from insitu.report.text import printable
 
 _PIXELS_PER_HEIGHT = 105
-_GAP, _TICK_LABELS, _MAP_LEGEND = 16, 22, 140
+_GAP, _TICK_LABELS, _MAP_LEGEND = 16, 22, 110
 _MOST_PANELS_IN_SIGHT = 4
 _MARGIN = {"l": 88, "r": 20, "t": 28, "b": 46}
 _MARKER_SIZES = {"dot": 4.5, "circle": 6, "triangle-down": 7, "star": 18}
@@ -78,7 +78,9 @@ def plot(chart: Chart) -> Spec:
 
 
 def _x_axis(chart: Chart) -> Spec:
-    axis = _axis(chart.limits, chart.log) | {"showgrid": False}
+    axis = _axis(chart.limits, chart.log, [one.x for one in chart.panels[0].series]) | {
+        "showgrid": False
+    }
     axis["title"] = {"text": literal(chart.x_title), "font": {"size": 12}}
     if chart.shape == "wide":
         axis |= {"tickformat": ",d", "showspikes": True, "spikemode": "across"}
@@ -87,7 +89,7 @@ def _x_axis(chart: Chart) -> Spec:
 
 
 def _y_axis(panel: Panel, chart: Chart) -> Spec:
-    axis = _axis(panel.limits, panel.log) | {"hoverformat": ".5~g"}
+    axis = _axis(panel.limits, panel.log, [one.y for one in panel.series]) | {"hoverformat": ".5~g"}
     return axis | {"gridcolor": GRID, "showgrid": chart.shape != "map"}
 
 
@@ -98,10 +100,11 @@ def _y_title(panel: Panel, middle: float) -> Spec:
     return {"text": literal("\n".join(panel.title_lines)), **place, **look}
 
 
-def _axis(limits: tuple[float, float] | None, log: bool) -> Spec:
+def _axis(limits: tuple[float, float] | None, log: bool, values: list[Array]) -> Spec:
     axis: Spec = {**_AXIS, "type": "log" if log else "linear", "minorloglabels": "complete"}
     if log:
-        axis |= {"tickformat": "~g", "nticks": 6}
+        is_short = np.nanmax(np.concatenate(values)) < 100 * np.nanmin(np.concatenate(values))
+        axis |= {"tickformat": "~g", "dtick": "D2" if is_short else 1}
     return axis | ({"range": list(map(float, limits))} if limits else {})
 
 
@@ -179,9 +182,12 @@ def _add_marks(chart: Chart, data: list[Spec], layout: Spec) -> None:
         marks = [mark for mark in chart.marks if mark.colour == colour]
         shape = {"type": "path", "xref": "x", "yref": "paper"}
         spans = "".join(f"M{m.start:.0f},0V1H{m.end:.0f}V0Z" for m in marks)
-        shade = {"fillcolor": colour, "opacity": 0.1, "line": {"width": 0}}
+        shade = {"fillcolor": colour, "opacity": 0.1 * chart.mark_opacity, "line": {"width": 0}}
         lines = "".join(f"M{m.end:.0f},0V1" for m in marks)
-        dashes = {"line": {"color": colour, "width": 1, "dash": "5px,3px"}}
+        dashes = {
+            "opacity": chart.mark_opacity,
+            "line": {"color": colour, "width": 1, "dash": "5px,3px"},
+        }
         shapes += [shape | shade | {"path": spans}, shape | dashes | {"path": lines}]
         data.append(
             {"x": [float(m.end) for m in marks], "y": [1] * len(marks), "yaxis": "y99"}

@@ -17,7 +17,7 @@ FRACTIONS = (-0.02, 1.02)
 def overview(timeline: Timeline) -> Chart:
     """Populations and density; without a model, what the monitors measure."""
     first = _populations(timeline) if timeline.run.labels else _monitors(timeline)
-    density = Panel("density", [timeline.samples.series("density")])
+    density = next(_state(timeline))
     return _on_steps("", timeline, [*first, density])
 
 
@@ -109,9 +109,8 @@ def _monitors(timeline: Timeline) -> Iterator[Panel]:
 
 def _state(timeline: Timeline) -> Iterator[Panel]:
     samples = timeline.samples
-    yield Panel("density", [samples.series("density")])
-    for column in filter(samples.has, ("energy", "temperature", "pressure")):
-        curves = [samples.series(column, width=1.0)]
+    for column in ("density", *filter(samples.has, ("energy", "temperature", "pressure"))):
+        curves = samples.with_mean(column)
         if timeline.set_points.has(held := f"set_{column}"):
             curves.append(timeline.set_points.series(held, "set point", colour=ALARM, line="dash"))
         yield Panel(column, curves, legend=len(curves) > 1)

@@ -29,6 +29,10 @@ MOST_RUNS = 2000
 # What all runs share, so that the file stays small enough to open and to send.
 _ALL_POINTS, _FEWEST_POINTS = 160_000, 100
 _ALL_SITES, _FEWEST_SITES = 1_200_000, 200
+_KEY = (
+    "Click a state point to open its run. κ is the compressibility, α the expansivity and Cₚ the "
+    "heat capacity. Error bars are one standard error."
+)
 _STOPS = {"converged": "convergence", "transition": "a transition", "limit": "the limit on steps"}
 
 
@@ -84,7 +88,7 @@ def _system(
     return [
         page.facts(_system_facts(sweep, system)),
         page.side_by_side(menu("Map", system_maps(sweep, system)), menu("Cut", along)),
-        page.note("Click a state point to open its run. Error bars are one standard error."),
+        page.note(_KEY),
         page.heading("Runs"),
         page.choice("Run", runs, opens_runs=True),
     ]

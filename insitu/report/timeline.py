@@ -11,13 +11,14 @@ from numpy.typing import NDArray
 
 from insitu.errors import InputError
 from insitu.report.charts import Array, Mark, Series
-from insitu.report.colours import ALARM
+from insitu.report.colours import ALARM, FAINT
 from insitu.report.excerpt import excerpt
 from insitu.report.thinning import extremes
 from insitu.runlog import Run, layout
 
 MOST_POINTS = 3000
 _ROWS_ROUND_A_MARK = 50
+_MOST_PLAIN_ROWS, _MOST_STRETCHES = 1500, 400
 _MOST_ALARMS = 500
 
 
@@ -57,6 +58,17 @@ class Table:
             interval = y[rows] - reach, y[rows] + reach
         y = np.where(np.isfinite(y[rows]), y[rows], np.nan)
         return Series(name or column, self.x[rows], y, interval=interval, **style)
+
+    def with_mean(self, column: str) -> list[Series]:
+        """Where the noise of a column would be a solid band, it is faint, under its mean."""
+        stretches = min(_MOST_STRETCHES, self._timeline.most_points // 2)
+        if len(self.x) <= _MOST_PLAIN_ROWS:
+            return [self.series(column)]
+        starts = np.arange(0, len(self.x), math.ceil(len(self.x) / stretches))
+        counts = np.diff(starts, append=len(self.x))
+        x, y = (np.add.reduceat(values, starts) / counts for values in (self.x, self[column]))
+        mean = Series(f"mean of {counts[0]:,}", x, np.where(np.isfinite(y), y, np.nan))
+        return [self.series(column, colour=FAINT), mean]
 
     @cached_property
     def _near_transitions(self) -> NDArray[np.intp]:

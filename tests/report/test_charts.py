@@ -87,6 +87,16 @@ def test_a_long_run_keeps_a_lone_spike_and_every_sample_of_a_transition(tmp_path
         Timeline(run, (60_000, 70_000))
 
 
+def test_a_long_noisy_curve_gets_its_mean_drawn_over_it(tmp_path):
+    log = examples.open_log(tmp_path)
+    for step in range(4000):
+        examples.add_samples(log, [step], density=0.2 + 0.01 * (step >= 2000) + 0.05 * (-1) ** step)
+    log.close()
+    noise, mean = run_charts.overview(Timeline(insitu.open_run(tmp_path))).panels[1].series
+    assert (noise.y.min(), noise.y.max()) == pytest.approx((0.15, 0.26))
+    assert mean.y == pytest.approx(np.where(mean.x < 2000, 0.2, 0.21))
+
+
 def test_the_history_is_the_log(run):
     chart = run_charts.history(Timeline(run))
     panels = {panel.title: panel.series for panel in chart.panels}
@@ -103,6 +113,20 @@ def test_g_of_r_is_shown_on_both_sides_of_a_transition(run):
     assert np.array_equal(after.y, run.rdf["W-W"])
     # HDL has close neighbours, and LDL has few.
     assert after.y[after.x < 1.4].max() > 1.5 * before.y[before.x < 1.4].max()
+
+
+@pytest.mark.parametrize("alcohol", [0.0, 1.0])
+def test_species_get_panels_if_there_are_sites_of_several(tmp_path, alcohol):
+    columns = ["W:LDL", "W:HDL", "A:LDL", "A:HDL", "spread"]
+    log = examples.open_log(tmp_path, ("LDL", "HDL"), columns, species={"W": ["1"], "A": ["2"]})
+    examples.add_samples(log, [100, 200], (0.9, 0.1, 1.0, 0.0, 0.0, alcohol, 3.0))
+    log.close()
+    timeline = Timeline(insitu.open_run(tmp_path))
+    chart = run_charts.by_species(timeline)
+    shown = chart and [(panel.title, panel.series[0].name) for panel in chart.panels]
+    assert shown == ([("fraction of W", "LDL"), ("fraction of A", "HDL")] if alcohol else None)
+    titles = [panel.title for panel in run_charts.history(timeline).panels]
+    assert titles[:3] == ["fraction of sites", "spread", "density"]
 
 
 def test_restarts_and_a_reset_step_counter_give_one_rising_axis(tmp_path):
@@ -153,7 +177,7 @@ def test_each_state_point_lies_in_one_cell_of_its_phase(sweep, by):
         around = [cell[:2] for cell in cells if cell[2] < t < cell[3] and cell[4] < p < cell[5]]
         assert around == [(phase, phase_colours([phase])[phase])]
     peaks = sweep.peaks.query("system == 'pure' and quantity == 'kappa_t'")
-    drawn = next(one for one in series if one.name == "compressibility peak")
+    drawn = next(one for one in series if one.name == "κ peak")
     assert drawn.y.tolist() == peaks["pressure"].tolist()
 
 
