@@ -13,7 +13,7 @@ NAMING_SHARE = 0.2  # of the size, for a real phase to be named in place of "unk
 ADVANCE_SHARE = 0.03  # of the distance so far: less than this is no progress
 PATIENCE, PATIENCE_WHEN_EXHAUSTED = 20, 5  # samples without progress
 UNDOING_SHARE = 2 / 3
-SMALLEST_UNDOING = 0.05  # of all particles
+SMALLEST_UNDOING = SMALLEST_CREEP = 0.05  # of all particles
 UNDOING_LIMIT = 6.0  # standard deviations
 LARGE_CHANGE = 0.4  # of all particles
 MAJORITY = 0.5
@@ -116,8 +116,8 @@ class Change:
             return False
         pause = later.onset.number - self.advanced
         longest_pause = max(SHORTEST_PAUSE, 2 * (self.advanced - self.onset.number))
-        crept = distance(self.before, later._eve) > self._next_advance + SMALLEST_CHANGE
-        return pause < longest_pause or crept
+        crept = distance(self.before, later._eve) - distance(self.before, self.after)
+        return pause < longest_pause or crept > SMALLEST_CREEP
 
     def resume(self, later: "Change") -> None:
         """Take `later` as a part of this event."""

@@ -230,3 +230,9 @@ def test_flips_are_found_in_noise_that_fills_the_range():
         late = np.array([event.detected_step for event in announced]) - np.arange(60, 600, 60)
         assert [event.to_phase for event in announced] == ["HDL", "LDL"] * 4 + ["HDL"]
         assert late.max() <= 8
+
+
+def test_a_small_change_long_ago_hides_no_large_one():
+    for rng in generators(8):
+        announced, _ = detect(shifted(rng, 10 * (SHORT >= 200) + 60 * (SHORT >= 700)))
+        assert [event.detected_step for event in announced] == [202, 702]
