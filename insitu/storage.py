@@ -1,8 +1,11 @@
-"""Reading the JSON and the arrays that insitu stores: any file gives data or a clear error."""
+"""The files that insitu stores: written whole or not at all, and read as data or a clear error."""
 
 import json
 import math
+import os
 import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +16,23 @@ from numpy.typing import NDArray
 from insitu.errors import InputError
 
 MAX_HEADER_BYTES = 16 << 20
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[Path]:
+    """Yield a name to write to, which becomes `path` only if the writing ends well."""
+    partial = path.with_name(f".partial-{os.getpid()}-{path.name}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield partial
+            with partial.open("rb") as file:
+                os.fsync(file)
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror or error}") from None
 
 
 def read_versioned_json(path: Path, newest: int) -> dict[str, Any]:

@@ -13,6 +13,8 @@ SELECTED = [
     "tests/structure/test_describe.py::test_area_weighting_equals_the_reference",
     "tests/phases/test_classifier.py::test_held_out_frames_get_their_phase",
     "tests/phases/test_classifier.py::test_unknown_can_be_switched_off",
+    "tests/potentials/test_evaluation.py::test_forces_and_virials_match_finite_differences",
+    "tests/potentials/test_training.py::test_the_loss_is_the_kernels_and_its_gradient_is_exact",
 ]
 
 

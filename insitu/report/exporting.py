@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from insitu.errors import InputError, listing, require
-from insitu.report.output import Progress, require_free, silent, writing
+from insitu.report.output import Progress, require_free, silent
 from insitu.report.sources import Source, open_source
 from insitu.report.tables import tables_of
 from insitu.runlog import Run, layout
+from insitu.storage import writing
 from insitu.version import __version__
 
 if TYPE_CHECKING:

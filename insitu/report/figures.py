@@ -9,12 +9,13 @@ from insitu.errors import InputError, listing
 from insitu.report import maps, run_charts
 from insitu.report.cuts import Cuts
 from insitu.report.drawing import draw, draw_snapshot
-from insitu.report.output import MAKER, writing
+from insitu.report.output import MAKER
 from insitu.report.snapshot import snapshot
 from insitu.report.sources import Source, open_source
 from insitu.report.sweep_page import system_maps
 from insitu.report.timeline import Timeline
 from insitu.runlog import Run
+from insitu.storage import writing
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

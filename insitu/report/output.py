@@ -1,8 +1,6 @@
 """Writing results without losing what is there."""
 
-import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 
 from insitu.errors import InputError
@@ -35,18 +33,3 @@ def _is_ours(path: Path) -> bool:
         file.seek(max(path.stat().st_size - _SEARCHED_BYTES, 0))
         ends += file.read()
     return any(mark.encode() in ends for mark in _MARKS)
-
-
-@contextmanager
-def writing(path: Path) -> Iterator[Path]:
-    """Yield a name to write to, which becomes `path` only if the writing ends well."""
-    partial = path.with_name(f".partial-{os.getpid()}{path.suffix}")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            yield partial
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror or error}") from None

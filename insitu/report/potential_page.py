@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike
 from insitu.report import page
 from insitu.report.charts import Chart, Panel, Series
 from insitu.report.colours import INK, SERIES
-from insitu.report.output import writing
 from insitu.report.plots import packed
+from insitu.storage import writing
 
 _HEIGHT = 2.4
 

@@ -7,13 +7,14 @@ from pathlib import Path
 
 from insitu.errors import InputError, listing, require
 from insitu.report.figures import METADATA, Steps, all_figures, require_no_steps, save_figure
-from insitu.report.output import Progress, require_free, silent, writing
+from insitu.report.output import Progress, require_free, silent
 from insitu.report.page import Page
 from insitu.report.run_page import run_blocks
 from insitu.report.sources import Source, open_source
 from insitu.report.sweep_page import add_sweep
 from insitu.report.timeline import Timeline
 from insitu.runlog import Run
+from insitu.storage import writing
 
 _SUFFIXES = (".html", ".htm", ".pdf", ".png")
 _LONGEST_STEM = 60

@@ -4,7 +4,6 @@ import csv
 import fcntl
 import io
 import json
-import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import count
@@ -17,6 +16,7 @@ from insitu.errors import InputError
 from insitu.frame import Frame
 from insitu.runlog import layout
 from insitu.runlog.layout import Header, part_path, parts_in
+from insitu.storage import writing
 
 MOST_WAITING_BYTES = 64 << 20
 """While the disk refuses them, records wait in memory up to this size."""
@@ -65,9 +65,9 @@ class Writer:
         self.folder = folder
         try:
             self._claim(folder)
-        except OSError as error:
+        except (OSError, InputError) as error:
             self._close_files()
-            raise InputError(f"cannot write a log to {folder}: {error.strerror}") from None
+            raise InputError(f"cannot write a log to {folder}: {error}") from None
         self._is_writing = True
         # In this order, a sample on the disk has all that came before it.
         self._heading(layout.THERMO, layout.THERMO_COLUMNS)
@@ -85,12 +85,8 @@ class Writer:
         _HELD.add(self.path(layout.LOCK))
         with suppress(OSError):
             fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        partial = self.path("run.partial")
-        with partial.open("w", encoding="utf-8") as file:
-            file.write(self.header.model_dump_json(indent=2) + "\n")
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(self.path(layout.HEADER))
+        with writing(self.path(layout.HEADER)) as partial:
+            partial.write_text(self.header.model_dump_json(indent=2) + "\n", encoding="utf-8")
 
     def path(self, name: str) -> Path:
         return part_path(self.folder or Path(), name, self.part)
