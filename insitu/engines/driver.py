@@ -16,6 +16,7 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, model_validator
 
 from insitu.errors import InputError, listing, require_engine
 from insitu.settings import Settings
+from insitu.storage import writing
 from insitu.systems import Configuration, System
 
 ENGINES = {"hoomd": "HoomdDriver", "lammps": "LammpsDriver"}
@@ -227,17 +228,8 @@ def _driver_class(engine: str) -> Callable[[Setup, Configuration | Arrays], Driv
 
 
 def _write_atomically(path: Path, arrays: dict[str, Any]) -> None:
-    partial = path.with_name(f"{path.name}.partial")
-    try:
-        with partial.open("wb") as file:
-            np.savez(file, **arrays)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    except OSError as error:
-        if partial.is_file():
-            partial.unlink()
-        raise InputError(f"cannot write the checkpoint {path}: {error.strerror}") from None
+    with writing(path) as partial, partial.open("wb") as file:
+        np.savez(file, **arrays)
 
 
 def _read_checkpoint(path: Path) -> tuple[dict[str, Any], Arrays]:

@@ -30,7 +30,7 @@ LIKENESS = np.array([0.04, 0.03, 0.15])  # in temperature, pressure and tail bea
 def disagreements(states: list[dict]) -> NDArray:
     """Return for each state the mean spread of the members' probabilities."""
     plan = plan_of(MEMBER, states)
-    examples = read_examples(plan, DATA)
+    examples = thinned(read_examples(plan, DATA), states)
     routes = [(state["label"], state["name"].rsplit("-", 1)[0]) for state in states]
     numbers = np.array([sorted(set(routes)).index(route) for route in routes])
     sees = (numbers[:, None] + np.arange(MEMBERS)) % MEMBERS < MEMBERS // 2
@@ -39,7 +39,7 @@ def disagreements(states: list[dict]) -> NDArray:
         parts = zip(examples.states, sees[:, seed], strict=True)
         own = [state for state, seen in parts if seen or state.split == "validation"]
         recipe = plan.model_copy(update={"seed": seed})
-        members.append(fit(thinned(replace(examples, states=own)), recipe).model)
+        members.append(fit(replace(examples, states=own), recipe).model)
     spreads = []
     for state in examples.states:
         logits = [
@@ -85,7 +85,7 @@ def main() -> None:
     chosen, worth = json.loads(CHOSEN.read_text()), expected.copy()
     for _ in range(NEW_STATES):
         best = worth.argmax()
-        chosen.append(options[best] | {"expected_disagreement": round(expected[best], 4)})
+        chosen.append(options[best] | {"expected_disagreement": round(float(expected[best]), 4)})
         worth *= 1 - 0.7 * likeness(options, [options[best]])[:, 0]  # spread the choices out
         print(chosen[-1])
     CHOSEN.write_text("[\n" + ",\n".join(map(json.dumps, chosen)) + "\n]\n")

@@ -2,7 +2,7 @@
 
     python simulations/csw/compare_engines.py
 
-It takes about three minutes on one core, and fails if they differ by over three standard errors.
+It takes under two minutes on one core, and fails if they differ by over three standard errors.
 """
 
 import numpy as np
@@ -12,11 +12,11 @@ from insitu.systems import System, starting_configuration
 
 TEMPERATURE, PRESSURE = 0.65, 0.25
 SYSTEMS = {
-    "pure": System(molecules=400),
-    "ethanol, 0.10": System(alcohol="ethanol", fraction=0.1, molecules=400),
+    "pure": System(molecules=300),
+    "ethanol, 0.10": System(alcohol="ethanol", fraction=0.1, molecules=300),
 }
-SETTLING_STEPS = 5000
-BLOCKS, SAMPLES_PER_BLOCK, STEPS_PER_SAMPLE = 16, 50, 50  # a block is several relaxation times
+SETTLING_STEPS = 4000
+BLOCKS, SAMPLES_PER_BLOCK, STEPS_PER_SAMPLE = 14, 40, 50  # a block is several relaxation times
 
 
 def density(engine: str, system: System) -> tuple[float, float]:

@@ -9,9 +9,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from seeds import LIQUIDS, seeded
 from states import DATA, FOREIGN, MODELS, PHASES, records, system_name
 
-from insitu import Classifier, Frame, read
+from insitu import Classifier, Frame, read, voronoi
 from insitu.phases.model import CARD, UNKNOWN
 
 TEMPLATE = Path(__file__).with_name("card.md")
@@ -21,6 +24,7 @@ TITLES = {
     "paper": "the paper's recipe, without `unknown`",
 }
 CSW_DENSITIES = (0.19, 0.33)
+SEED_SIZES, SEEDS_PER_SIZE = (100, 200, 500), 4
 CONFIDENCES = (0, 0.7, 0.9, 0.99, 1)
 
 
@@ -80,6 +84,20 @@ def foreign(classifier: Classifier) -> pd.DataFrame:
     return pd.DataFrame.from_dict(rows, "index", columns=columns).map("{:.1%}".format)
 
 
+def seeds(classifier: Classifier, split: str) -> pd.DataFrame:
+    """Return how seeds show: the range of the largest cluster's size, and of the unknown sites."""
+    rows = []
+    for crystal, liquid in LIQUIDS.items():
+        for frame, size in seeded(crystal, np.repeat(SEED_SIZES, SEEDS_PER_SIZE), split):
+            labels, pairs = classifier.classify(frame, threads=1).labels, voronoi(frame).pairs
+            bonds = pairs[(labels[pairs] == crystal).all(axis=1)]
+            graph = coo_array((np.ones(len(bonds)), bonds.T), (len(frame), len(frame)))
+            largest = np.bincount(connected_components(graph)[1]).max()
+            rows.append((f"{size} of {crystal} in {liquid}", largest, (labels == UNKNOWN).sum()))
+    table = pd.DataFrame(rows, columns=["Seed", "Largest cluster", "Unknown sites"])
+    return table.groupby("Seed", sort=False).agg(lambda counts: f"{min(counts)} to {max(counts)}")
+
+
 def data() -> pd.DataFrame:
     states = pd.DataFrame([s for split in ("train", "validation", "test") for s in records(split)])
     counts = pd.crosstab(states.split, states.label.fillna("no label"))
@@ -103,6 +121,7 @@ def main(split: str = "test") -> None:
         "confusion": confusion.reindex(index=PHASES, columns=[*PHASES, UNKNOWN], fill_value=0),
         "systems": by_system.to_frame("Right").rename_axis("System").T,
         "calibration": calibration(sites),
+        "seeds": seeds(models["csw"], split),
     }
     if split == "test":
         tables["foreign"] = foreign(models["csw"])

@@ -12,7 +12,7 @@ _DENSITIES = {
     "I": (0.16, 0.22),
     "II": (0.28, 0.36),
     "III": (0.35, 0.50),
-    "LDL": (0.14, 0.215),
+    "LDL": (0.14, 0.245),  # the two liquids meet midway between their densities, near 0.255
     "HDL": (0.265, 0.39),
 }
 _FLOWING = 2.5e-3  # the diffusion constant

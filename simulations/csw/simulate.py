@@ -2,7 +2,7 @@
 
     python simulations/csw/simulate.py
 
-It takes about half an hour on one core, and carries on where it was stopped.
+It takes about 35 minutes on one core, and carries on where it was stopped.
 """
 
 import json
@@ -14,6 +14,7 @@ from measures import CRYSTALLINE, bragg_peak, diffusion, drift, objection
 from states import DATA, Route, State, routes
 
 from insitu.engines.driver import Driver, build
+from insitu.storage import writing
 from insitu.systems import STARTS, Configuration, System, starting_configuration, with_alcohols
 from insitu.trajectories import read
 from insitu.trajectories.gsd_files import open_gsd, write_frame
@@ -102,9 +103,8 @@ def follow(route: Route) -> None:
 def write_record(record: dict) -> None:
     reason = objection(record)
     verdict = {"label": None if reason else record["aim"], "unlabelled_because": reason}
-    partial = DATA / f"{record['name']}.partial"
-    partial.write_text(json.dumps(record | verdict, indent=1))
-    partial.replace(partial.with_suffix(".json"))
+    with writing(DATA / f"{record['name']}.json") as partial:
+        partial.write_text(json.dumps(record | verdict, indent=1))
 
 
 def main() -> None:
@@ -112,8 +112,8 @@ def main() -> None:
     for route in routes():
         files = [DATA / f"{route.state_name(index)}.json" for index in range(len(route.states))]
         if files[-1].exists():
-            for file in files:  # the rules for labels may have changed
-                write_record(json.loads(file.read_text()))
+            for file, state in zip(files, route.states, strict=True):  # the rules may have changed
+                write_record(json.loads(file.read_text()) | {"aim": state.aim})
         else:
             follow(route)
             print(f"{route.name}: done at {time.process_time():.0f} s of CPU", flush=True)

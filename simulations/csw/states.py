@@ -158,7 +158,7 @@ def _other_preparations() -> Iterator[Route]:
     """A solid remembers how it was made: cool slowly or at once, squeeze, or freeze a mixture."""
 
     def cooled(temperature: float, pressure: float, steps: int) -> tuple[State, ...]:
-        hot = State(0.48, pressure, None, 500, 500)
+        hot = State(0.48, pressure, "HDL", 500, 500)
         return hot, State(temperature, pressure, "III", steps), State(0.2, pressure, "III")
 
     def frozen(temperature: float, pressure: float, phase: str) -> tuple[State, ...]:
@@ -190,16 +190,21 @@ def _other_preparations() -> Iterator[Route]:
 
 
 def _boundary_routes() -> Iterator[Route]:
-    """States that are between phases, or a glass. They get no label, yet they are not foreign."""
-    paths = {
-        "widom": [(0.68, 0.10), (0.68, 0.12), (0.66, 0.14), (0.58, 0.12)],
-        "vitrifying": [(0.49, 0.27), (0.44, 0.22), (0.39, 0.26)],
-        "glass": [(0.36, 0.01), (0.24, 0.02), (0.25, 0.08)],
+    """States in the gaps. Those with no label only keep such states from being called foreign."""
+    paths: dict[str, list[tuple[float, float, str | None]]] = {
+        "widom": [
+            (0.68, 0.10, "LDL"),
+            (0.68, 0.12, "LDL"),
+            (0.66, 0.14, "LDL"),
+            (0.58, 0.12, "LDL"),
+        ],
+        "vitrifying": [(0.49, 0.27, "HDL"), (0.44, 0.22, "HDL"), (0.39, 0.26, None)],
+        "glass": [(0.36, 0.01, None), (0.24, 0.02, None), (0.25, 0.08, None)],
     }
     for mixture in SYSTEMS[:4]:
         for kind, points in paths.items():
             system = System(alcohol=mixture[0], fraction=mixture[1], molecules=700)
-            states = tuple(State(*point, None) for point in points)
+            states = tuple(State(*point) for point in points)
             name = f"boundary-{kind}-{system_name(*mixture)}"
             yield Route(name, "train", system, "melt", states, start_temperature=_MELTING)
 

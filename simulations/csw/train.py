@@ -10,12 +10,14 @@ import sys
 from dataclasses import replace
 
 import numpy as np
+from seeds import LIQUIDS, seeded
 from states import DATA, MODELS, PHASES, records
 
 from insitu.phases.model import UNKNOWN
-from insitu.phases.training.examples import Examples, read_examples
+from insitu.phases.training.examples import Examples, State, read_examples
 from insitu.phases.training.fitting import fit
 from insitu.phases.training.plan import Plan
+from insitu.structure.descriptors import Describer
 from insitu.systems import HYDROXYL, WATER
 
 SHIPPED = {
@@ -35,8 +37,9 @@ RECIPES = {
     "wide": SHIPPED | {"network": SHIPPED["network"] | {"layers": (180, 90, 30)}},
     "paper": {"recipe": "paper"},
 }
-HARD_PHASES = ("III", "HDL")
-EASY_SHARE = 0.35  # of the sites of the other phases, which need far fewer examples
+SEED_SIZES = np.geomspace(60, 600, 20).astype(int)
+SUPERCOOLED = 0.5
+EASY_SHARE = 0.3
 
 
 def _labelling(label: str | None) -> dict:
@@ -54,16 +57,33 @@ def plan_of(recipe: dict, states: list[dict], skip: int = 0) -> Plan:
     return Plan.checked(common | recipe | {"trajectory": sources, "species": species})
 
 
-def thinned(examples: Examples) -> Examples:
+def _share_used(state: dict) -> float:
+    """Only III and HDL need many examples. Supercooled HDL is so like III that it gets few."""
+    is_hard = state["label"] in ("III", UNKNOWN) or (
+        state["label"] == "HDL" and state["temperature"] > SUPERCOOLED
+    )
+    return 1 if is_hard or state["split"] != "train" else EASY_SHARE
+
+
+def thinned(examples: Examples, states: list[dict]) -> Examples:
     rng = np.random.default_rng(0)
-    kept_whole = [(*PHASES, UNKNOWN).index(label) for label in (*HARD_PHASES, UNKNOWN)]
-    states = [
-        state.part(rng.random(len(state.labels)) < EASY_SHARE, "train")
-        if state.split == "train" and state.main_phase not in kept_whole
-        else state
-        for state in examples.states
+    parts = [
+        sites.part(rng.random(len(sites.labels)) < _share_used(state), state["split"])
+        for sites, state in zip(examples.states, states, strict=True)
     ]
-    return replace(examples, states=states)
+    return replace(examples, states=parts)
+
+
+def with_seeds(examples: Examples, plan: Plan) -> Examples:
+    """Add interfaces labelled site by site, without which the averages shave a seed's surface."""
+    describer, states = Describer(plan.descriptors, examples.species), []
+    for crystal, liquid in LIQUIDS.items():
+        for frame, size in seeded(crystal, SEED_SIZES, "train"):
+            nearest = np.argsort(np.linalg.norm(frame.positions, axis=1))[: 3 * size]
+            labels = np.where(nearest < size, PHASES.index(crystal), PHASES.index(liquid))
+            vectors = describer.describe(frame)[nearest]
+            states.append(State(f"{crystal} seed", vectors, labels, 0 * labels, "train"))
+    return replace(examples, states=examples.states + states)
 
 
 def is_in_paper_set(state: dict) -> bool:
@@ -81,7 +101,7 @@ def main(names: list[str]) -> None:
             examples = read_examples(plan, DATA)
         else:
             plan = plan_of(RECIPES[name], training + validation)
-            examples = thinned(read_examples(plan, DATA))
+            examples = with_seeds(thinned(read_examples(plan, DATA), training + validation), plan)
         trained = fit(examples, plan)
         trained.model.save(MODELS[name])
         print(f"{name}: {trained.accuracy:.3%} of validation sites\n{trained.confusion}")

@@ -84,8 +84,8 @@ def test_checkpoints_that_do_not_fit_are_refused(tmp_path):
     path = tmp_path / "state.npz"
     with started("lammps", melt(PURE)) as driver:
         driver.save(path)
-        with pytest.raises(InputError, match="cannot write the checkpoint"):
-            driver.save(tmp_path / "missing" / "state.npz")
+        with pytest.raises(InputError, match="cannot write"):
+            driver.save(path / "below a file.npz")
     with pytest.raises(InputError, match="is a lammps checkpoint"):
         restore("hoomd", PURE, path)
     with pytest.raises(InputError, match="alcohol is None, not 'ethanol'"):
