@@ -14,10 +14,9 @@ from insitu.frame import Frame
 from insitu.potentials import n2p2
 from insitu.potentials.elements import TypeMap, element_indices, frame_of, symbols_of
 from insitu.potentials.evaluation import Evaluator, Network
-from insitu.potentials.files import replacing
 from insitu.potentials.kernels.fused import MEAN, MEMBERS
 from insitu.potentials.symmetry import CUTOFF_SHAPES, Function
-from insitu.storage import read_arrays
+from insitu.storage import read_arrays, writing
 from insitu.threads import thread_count
 
 FORMAT_VERSION = 1
@@ -113,7 +112,7 @@ class Committee:
             arrays |= {f"{element}.mean": network.mean, f"{element}.scale": network.scale}
             arrays |= {f"{element}.weights.{i}": w for i, w in enumerate(network.weights)}
             arrays |= {f"{element}.biases.{i}": b for i, b in enumerate(network.biases)}
-        with replacing(Path(path)) as temporary, temporary.open("wb") as file:
+        with writing(Path(path)) as temporary, temporary.open("wb") as file:
             np.savez(file, **arrays)
 
     def export_n2p2(self, folder: str | os.PathLike[str], units: str = "bohr,hartree") -> None:

@@ -14,9 +14,10 @@ from numpy.typing import ArrayLike, NDArray
 from insitu.errors import InputError, listing, require
 from insitu.frame import Frame
 from insitu.potentials.elements import atomic_number, atoms_of, frame_of, symbols_of
-from insitu.potentials.files import available_memory, replacing
+from insitu.potentials.files import available_memory
 from insitu.potentials.pairs import pairs_within
 from insitu.potentials.units import ATOMIC, BOHR, HARTREE, METAL, Units, parse_units
+from insitu.storage import writing
 
 PathLike = str | os.PathLike[str]
 
@@ -92,7 +93,7 @@ def write_examples(path: Path, examples: Sequence[Example]) -> None:
 def write_structures(path: Path, structures: Iterable[Any]) -> None:
     """Write ASE atoms or Frames as extended XYZ."""
     frames = [atoms_of(each) if isinstance(each, Frame) else each for each in structures]
-    with replacing(path) as temporary:
+    with writing(path) as temporary:
         require("ase.io", extra="potentials").write(temporary, frames, format="extxyz")
 
 
@@ -128,6 +129,8 @@ def _read(path: Path, units: Units | None, cell: ArrayLike | None, types: Any) -
             )
         path = files[0]
     head = _head(path)
+    if not head:
+        raise InputError("the file is empty")
     if _N2P2_START.search(head):
         if units is None:
             raise InputError(

@@ -4,28 +4,15 @@ import hashlib
 import json
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from insitu.errors import InputError
-from insitu.storage import read_versioned_json
+from insitu.storage import read_versioned_json, writing
 
 _RECORD_FORMAT = 1
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a name to write to. It becomes `path` only if the writing ends well."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".partial-{path.name}")
-    try:
-        yield temporary
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
 
 
 def require_unused(folder: Path) -> None:
@@ -57,7 +44,7 @@ def open_record(path: Path, task: dict[str, Any], **fresh: Any) -> dict[str, Any
 
 
 def save_record(path: Path, record: dict[str, Any]) -> None:
-    with replacing(path) as temporary:
+    with writing(path) as temporary:
         temporary.write_text(json.dumps(record, indent=1) + "\n")
 
 

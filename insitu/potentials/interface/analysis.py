@@ -17,7 +17,7 @@ from insitu.frame import Frame
 from insitu.monitor import Reading
 from insitu.potentials.committee import Committee
 from insitu.potentials.elements import TypeMap
-from insitu.potentials.files import replacing, require_unused
+from insitu.potentials.files import require_unused
 from insitu.potentials.interface.geometry import Slab, Tube
 from insitu.potentials.interface.mobility import Mobility
 from insitu.potentials.interface.sums import Sums
@@ -25,6 +25,7 @@ from insitu.potentials.interface.water import find_water
 from insitu.potentials.monitor import force_errors, whole_frame
 from insitu.ranks import ALONE, Ranks
 from insitu.settings import Settings
+from insitu.storage import writing
 
 MAP_SHAPE = (40, 40)
 COSINE_BINS = 20
@@ -78,7 +79,7 @@ class InterfaceProfiles(NamedTuple):
             ),
         }
         for name, table in tables.items():
-            with replacing(Path(folder, f"{name}.csv")) as temporary:
+            with writing(Path(folder, f"{name}.csv")) as temporary:
                 table.to_csv(temporary, index=False, float_format="%.6g")
 
 
@@ -158,7 +159,7 @@ class Interface:
         if self._out and ranks.is_root and len(own) and self._frames % _FRAMES_BETWEEN_SAVES == 0:
             try:
                 self.profiles().save(self._out)
-            except OSError as error:  # a full disk must not end the run
+            except InputError as error:  # a full disk must not end the run
                 warnings.warn(f"the interface tables could not be saved: {error}", stacklevel=2)
         per_molecule = (water.donated + water.accepted).mean() if len(own) else np.nan
         return Reading(dict(zip(self.columns, (len(own), float(per_molecule)), strict=True)))
