@@ -5,7 +5,6 @@ import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -73,8 +72,16 @@ class Dispatcher:
         found = sheet.next_in(key)
         assert found
         point, parent = found
-        task = Task(self._plan, sheet.route, sheet.system, point, self._folders[point])
-        return replace(task, parent=parent and self._folders[parent], since=self._began)
+        return Task(
+            self._plan,
+            sheet.route,
+            sheet.system,
+            point,
+            self._folders[point],
+            self._workspace.classifier,
+            parent=parent and self._folders[parent],
+            since=self._began,
+        )
 
     def run(self, slots: list[pool.Slot], report: Callable[[Progress], object]) -> None:
         running: dict[Future, tuple[pool.Slot, Chain, Point, float]] = {}

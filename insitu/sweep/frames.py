@@ -9,6 +9,7 @@ import numpy as np
 from insitu.frame import Frame
 from insitu.monitor import Reading
 from insitu.ranks import Ranks
+from insitu.storage import writing
 from insitu.sweep import store
 from insitu.trajectories import read
 from insitu.trajectories.gsd_files import open_gsd, write_frame
@@ -39,7 +40,7 @@ class Keeper:
         return Reading({})
 
     def save(self, folder: Path) -> None:
-        with store.replacing(folder / store.FRAMES) as path, open_gsd(path, "w") as file:
+        with writing(folder / store.FRAMES) as path, open_gsd(path, "w") as file:
             for frame in self.frames:
                 write_frame(file, frame)
 

@@ -10,6 +10,7 @@ import signal
 import sys
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -50,6 +51,8 @@ def slots(workers: int | None) -> Iterator[list[Slot]]:
     """Yield the slots. Under MPI, ranks other than the first work here, and then get none."""
     world = mpi_world()
     workers = workers or require("joblib", extra="sweep").cpu_count()
+    # loky replaces a child that has grown between points, as engines do, and would warn of it.
+    warnings.filterwarnings("ignore", "A worker stopped while some jobs", module="joblib")
     here = ThreadPoolExecutor(1 if world else workers, "insitu-sweep")
     local = partial(_keep, here)
     try:

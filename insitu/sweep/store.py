@@ -5,7 +5,7 @@ import json
 import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from os import PathLike, fsync
+from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,7 +14,7 @@ from typing_extensions import TypedDict
 
 from insitu.errors import InputError
 from insitu.settings import Settings
-from insitu.storage import read_versioned_json
+from insitu.storage import read_versioned_json, writing
 from insitu.sweep.point import Point
 
 SWEEP_FORMAT = 1
@@ -134,18 +134,8 @@ def _checked(kind: TypeAdapter, values: dict[str, Any], source: Path) -> Any:
 def write_json(path: Path, values: Mapping[str, Any]) -> None:
     """Leave out numbers that are missing, which JSON cannot hold."""
     known = {k: v for k, v in values.items() if not isinstance(v, float) or math.isfinite(v)}
-    with replacing(path) as partial:
+    with writing(path) as partial:
         partial.write_text(json.dumps(known, indent=1, allow_nan=False))
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a file to write, which then takes the place of `path`: a kill leaves one whole."""
-    partial = path.with_name(f"{path.name}.partial")
-    yield partial
-    with partial.open("rb") as file:
-        fsync(file)
-    partial.replace(path)
 
 
 @contextmanager

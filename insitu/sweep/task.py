@@ -8,12 +8,15 @@ from functools import cached_property
 from importlib.util import decode_source
 from pathlib import Path
 from symtable import symtable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from insitu.errors import InputError
 from insitu.sweep.plan import Plan, Route, Steps
 from insitu.sweep.point import Point
 from insitu.systems import System
+
+if TYPE_CHECKING:
+    from insitu.phases.classifier import Classifier
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,7 @@ class Task:
 
     Attributes:
         system: the system, or the parameters for the plan's builder.
+        classifier: itself and not its name, since a model may be replaced while a sweep runs.
         parent: the folder of the point whose configuration this one starts from.
         since: when the sweep was started. A failure after that is not tried again.
     """
@@ -31,6 +35,7 @@ class Task:
     system: System | dict[str, Any]
     point: Point
     folder: Path
+    classifier: "Classifier"
     parent: Path | None = None
     since: float = 0.0
 

@@ -5,7 +5,6 @@ import time
 import traceback
 from collections.abc import Callable
 from contextlib import closing
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,6 @@ import numpy as np
 from insitu.analyzer.core import Analyzer
 from insitu.engines.attach import attach
 from insitu.errors import InputError
-from insitu.phases.classifier import Classifier
 from insitu.runlog import Run, open_run
 from insitu.sweep import store
 from insitu.sweep.frames import Keeper, saved_frames
@@ -27,8 +25,6 @@ _THERMO_PER_SAMPLE = 10
 _FINEST_THERMO = 10
 _CHUNK_SAMPLES = 5
 _LOOK_GROWTH = 1.05  # of the steps, from one look at the log to the next
-
-_classifier = cache(Classifier.load)
 
 
 def run_point(task: Task) -> dict[str, Any] | None:
@@ -102,7 +98,7 @@ def _attach(task: Task, engine: Any, keeper: Keeper) -> Analyzer:
         every,
         thermo_every=min(every, max(every // _THERMO_PER_SAMPLE, _FINEST_THERMO)),
         log=task.folder / store.RUN,
-        model=_classifier(task.plan.model),
+        model=task.classifier,
         species=task.plan.species,
         monitors=[keeper],
         threads=1,

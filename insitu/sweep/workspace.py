@@ -27,7 +27,7 @@ class Workspace:
             builder_source(plan.builder)
         elif not plan.builder and not find_spec(plan.engine):
             raise InputError(f"engine: the {plan.engine} Python module is not installed")
-        classifier = Classifier.load(plan.model)
+        self.classifier = classifier = Classifier.load(plan.model)
         if plan.species:  # a frame is needed only where the species are left out
             SiteSelector(plan.species, classifier.species, Frame([[0, 0, 0]], [1, 1, 1]))
         self._folder, self.header = folder, _header(plan, sheets, classifier)
