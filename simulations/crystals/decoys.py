@@ -17,6 +17,7 @@ from materials import MATERIALS, RELAXERS, Folders, Material
 from plan import generator
 
 from insitu import Frame
+from insitu.storage import writing
 from insitu.structure.descriptors import Describer, Descriptors
 from insitu.trajectories.gsd_files import open_gsd, write_frame
 
@@ -47,10 +48,9 @@ _N_DEGREES = len(_DESCRIBER.settings.degrees)
 def write_decoys(folders: Folders, path: Path, seed: int) -> None:
     """Write one unit cell in each frame, unless the file is there."""
     if not path.exists():
-        with open_gsd(draft := path.with_suffix(".draft"), "w") as file:
+        with writing(path) as draft, open_gsd(draft, "w") as file:
             for cell in islice(_decoys(folders, generator(seed, "decoys")), N_DECOYS):
                 write_frame(file, cell)
-        draft.replace(path)
 
 
 def _decoys(folders: Folders, rng: np.random.Generator) -> Iterator[Frame]:

@@ -24,6 +24,7 @@ from plan import DATA, generator, states_of
 from states import SAMPLE, pack, simulated
 
 from insitu.errors import InputError, listing
+from insitu.storage import writing
 from insitu.trajectories.gsd_files import open_gsd, write_frame
 
 _RECIPES = {"melt": liquid, "nucleus": nucleus}
@@ -118,9 +119,8 @@ def _save(path: Path, outcome: Outcome, record: dict[str, Any]) -> None:
 
 
 def _write_json(path: Path, content: dict[str, Any]) -> None:
-    draft = path.with_suffix(".draft")
-    draft.write_text(json.dumps(content, indent=1) + "\n")
-    draft.replace(path)
+    with writing(path) as draft:
+        draft.write_text(json.dumps(content, indent=1) + "\n")
 
 
 if __name__ == "__main__":

@@ -34,7 +34,7 @@ class Simulated:
 
 def simulated(data: Path, split: str) -> Iterator[Simulated]:
     """Yield the states of one split."""
-    for path in sorted(data.glob("*/*-*.json")):
+    for path in sorted(data.glob("*/[a-z]*-*.json")):
         record = json.loads(path.read_text())
         if record["split"] == split and record["passed"]:
             frames = [_with_named_types(frame) for frame in insitu.read(path.with_suffix(".gsd"))]

@@ -6,6 +6,7 @@ It prints its results on the validation materials, by which all settings were ch
 """
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import constructed
@@ -13,6 +14,7 @@ import evaluation
 import numpy as np
 import typer
 from lattices import LATTICES
+from materials import MATERIALS
 from plan import DATA, generator
 from states import Simulated, bare, simulated
 
@@ -40,6 +42,26 @@ RECIPE = {
     "novelty": {"regions": 2},
 }
 
+_NOTES = """\
+Six crystals and the liquid of any one-component material, in any units. The recipe is
+simulations/crystals/. Labels come from how a state was prepared, and a state that fails its
+physical checks is left out.
+
+- Trained on {train}: crystals from 0.03 to 1.08 of the melting point Tm, also strained and with \
+vacancies; melts from 0.55 to 1.5 Tm; seeds of 50 to 500 sites in their melt; free surfaces; ideal \
+and faulted lattices; and random crystals as examples of `unknown`.
+- Validated on {validation}.
+- Tested on {test}.
+"""
+_LIMITS = """
+On the test materials, the worst crystal at its melting point is {crystal:.2f}% right, the worst
+melt from 0.55 to 1 Tm {melt:.2f}%, and the worst at 1.5 Tm {hot:.2f}%. After a short run, the
+cluster of a seed of 100 to 500 sites has {least:.2f} to {most:.2f} times the sites that were
+planted. Of foreign crystals that played no part in training, {unknown:.1f}% is `unknown`.
+
+Simple cubic was simulated with Hertzian spheres only, so its test is the least independent. A glass
+is `liquid`, and an ideal gas `unknown`. Dislocations and grain boundaries were not trained on.
+"""
 _CODES = {name: code for code, name in enumerate((*PHASES, "unknown"))}
 _VARIATIONS = {"crystal": constructed.strained, "melt": constructed.heated}
 _GRAFTS = 30  # of each material
@@ -48,10 +70,30 @@ _SURFACES = 16
 
 def main(data: Path = DATA, out: Path = SHIPPED, seed: int = 0) -> None:
     """Train the "crystals" classifier."""
-    recipe = Recipe.checked(RECIPE | {"seed": seed})
+    names = {
+        split: ", ".join(material.name for material in MATERIALS if material.split == split)
+        for split in ("train", "validation", "test")
+    }
+    recipe = Recipe.checked(RECIPE | {"seed": seed, "notes": _NOTES.format(**names)})
     trained = fit(examples(data, recipe), recipe)
-    trained.model.save(out)
+    card = trained.model.card + _LIMITS.format(**_test_figures(trained.classifier, data))
+    replace(trained.model, card=card).save(out)
     report(trained.classifier, data)
+
+
+def _test_figures(classifier: insitu.Classifier, data: Path) -> dict[str, float]:
+    states = list(simulated(data, "test"))
+    right = evaluation.bulk_accuracy(classifier, states)
+    is_melt = right.index.str.endswith("liquid")
+    ratios = evaluation.seed_sizes(classifier, states)["ratio"]
+    return {
+        "crystal": right.loc[~is_melt, "1.00"].min(),
+        "melt": right[is_melt].drop(columns="1.50").min(axis=None),
+        "hot": right["1.50"].min(),
+        "least": ratios.min(),
+        "most": ratios.max(),
+        "unknown": evaluation.unknown_shares(classifier, "test").mean(axis=None),
+    }
 
 
 def report(classifier: insitu.Classifier, data: Path) -> None:
