@@ -1,7 +1,9 @@
 """What `attach` does in the same way on both engines."""
 
+import gc
 import subprocess
 import sys
+import weakref
 
 import numpy as np
 import pandas as pd
@@ -311,6 +313,16 @@ def test_a_budget_thins_the_samples(make, tmp_path):
     with insitu.attach(simulation.engine, every=2, budget=0.05, log=tmp_path, **QUIET):
         simulation.run(2000)
     assert 0 < len(insitu.open_run(tmp_path).samples) < 500  # of the 1000 that were offered
+
+
+def test_a_closed_analyzer_is_freed(make):
+    simulation = make()
+    with insitu.attach(simulation.engine, every=10, **QUIET) as analyzer:
+        simulation.run(10)
+    reference = weakref.ref(analyzer)
+    del analyzer
+    gc.collect()
+    assert reference() is None
 
 
 def test_a_forgotten_close_loses_nothing(make, tmp_path):

@@ -47,7 +47,7 @@ class Hooks:
         self.name = f"{OURS}{max(ranks.from_all(next(_NUMBERS)))}"
         self._lmp, self._ranks, self._tick, self._frame = lmp, ranks, tick, frame
         self._thermo_period, self._sample_period = periods
-        self._published: list[str] = []
+        self._published: dict[str, Callable[..., None]] = {}
         self._computes = "thermo_temp", "thermo_press", "thermo_pe", f"{self.name}_ke"
         self._stop_variable = f"{self.name}_stop"
 
@@ -57,9 +57,10 @@ class Hooks:
 
     def publish(self, suffix: str, function: Callable[..., None]) -> str:
         """LAMMPS looks functions up in `__main__`. Returns the name there."""
-        name = f"{self.name}_{suffix}"
-        setattr(__main__, name, function)
-        self._published.append(name)
+        name, published = f"{self.name}_{suffix}", self._published
+        published[name] = function
+        # LAMMPS never lets go of what it is given, so that must not hold the analyzer for good.
+        setattr(__main__, name, lambda *arguments: published[name](*arguments))
         return name
 
     def _own_fixes(self) -> list[str]:
@@ -124,8 +125,8 @@ class Hooks:
             if self._lmp.has_id("compute", self._computes[-1]):
                 self.do(f"uncompute {self._computes[-1]}")
             self.do(f"variable {self.name}_halt delete", f"variable {self._stop_variable} delete")
-        for name in set(self._published):
-            delattr(__main__, name)
+        while self._published:
+            delattr(__main__, self._published.popitem()[0])
 
 
 class ExternalHooks(Hooks):
