@@ -78,7 +78,7 @@ def bulk(models: dict[str, Classifier], states: list[Simulated]) -> None:
         pd.MultiIndex.from_tuples(
             [(s.kind, s.homologous, s.material, s.structure) for s in states]
         ),
-    )
+    ).sort_index()
     show(f"At the melting point, % right (target {LEAST_RIGHT})", right.loc["crystal", 1.0])
     melts = right.loc["melt"].groupby(level=0)
     show(f"Melts by T / Tm, % right (target {LEAST_RIGHT})", melts.mean())

@@ -29,6 +29,7 @@ _MOST_ADDED_NOISE = 0.12  # in cube roots of the volume per atom
 _HCP_STRETCHES = (0.95, 1.15)  # from beryllium's c/a to cadmium's
 _CLEARANCES = (0.7, 0.95)
 _SEED_SIZES = (60, 500)
+_BOX_OVER_BODY = (1.4, 2.8)  # across a narrow gap, surface cells close on the periodic image
 _SMALL_FRAME = 130
 
 
@@ -98,10 +99,11 @@ def with_surfaces(frame: Frame, rng: np.random.Generator) -> Frame:
     """Cut a ball or a slab out of a bulk frame, and put it in vacuum."""
     if rng.random() < 0.4:
         box = frame.box.copy()
-        box[rng.integers(3)] *= 2
+        box[rng.integers(3)] *= rng.uniform(*_BOX_OVER_BODY)
         return Frame(centred(frame).positions, box, frame.types)
     ball = _from_the_centre(repeated(frame, (3, 3, 3)), rng).select(np.arange(seed_size(rng)))
-    return Frame(ball.positions, np.ptp(ball.positions, axis=0) * 3, ball.types)
+    box = np.ptp(ball.positions, axis=0) * rng.uniform(*_BOX_OVER_BODY)
+    return Frame(ball.positions, box, ball.types)
 
 
 def _from_the_centre(frame: Frame, rng: np.random.Generator) -> Frame:

@@ -65,7 +65,7 @@ is `liquid`, and an ideal gas `unknown`. Dislocations and grain boundaries were 
 _CODES = {name: code for code, name in enumerate((*PHASES, "unknown"))}
 _VARIATIONS = {"crystal": constructed.strained, "melt": constructed.heated}
 _GRAFTS = 30  # of each material
-_SURFACES = 16
+_SURFACES = 40
 
 
 def main(data: Path = DATA, out: Path = SHIPPED, seed: int = 0) -> None:

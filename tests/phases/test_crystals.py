@@ -1,0 +1,178 @@
+"""The "crystals" and "order" models. The simulated frames are of potentials never trained on."""
+
+from functools import cache
+from pathlib import Path
+
+import ase.build
+import numpy as np
+import pytest
+from ase.cluster import Octahedron
+from ase.spacegroup import crystal
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
+
+import insitu
+from insitu import Classifier, Frame
+from tests.frames import gas, lattice, rotated, thermal, tiled
+from tests.phases.test_ices import OXYGENS, last_frame
+
+FRAMES = np.load(Path(__file__).parents[1] / "data" / "crystals_frames.npz")
+STATES = [key.removesuffix("/box") for key in FRAMES if key.endswith("/box")]
+SEED_TOLERANCE = (0.7, 1.75)  # supercooled, a seed gains up to a layer during its run
+
+load = cache(Classifier.load)
+
+
+def simulated(state):
+    box = FRAMES[f"{state}/box"]
+    return Frame(FRAMES[f"{state}/fractions"] / 2**16 @ box, box)
+
+
+def states_of(*kinds):
+    return [state for state in STATES if state.split()[1] in kinds]
+
+
+def from_ase(atoms):
+    return Frame(atoms.positions, atoms.cell.array)
+
+
+def share(frame, phase, species=None, model="crystals"):
+    return load(model).classify(frame, species).populations[phase]
+
+
+def clusters(frame):
+    """The sizes of the crystal clusters, from the largest down."""
+    is_crystal = np.isin(load("crystals").classify(frame).labels, load("crystals").crystals)
+    pairs = insitu.voronoi(frame).pairs
+    pairs = pairs[is_crystal[pairs].all(axis=1)]
+    bonds = coo_array((np.ones(len(pairs)), pairs.T), shape=(len(frame),) * 2)
+    return np.sort(np.bincount(connected_components(bonds)[1][is_crystal]))[::-1]
+
+
+def ideal(name, cells):
+    if name == "hex_diamond":
+        return from_ase(ase.build.bulk("CC", "wurtzite", a=2.52).repeat(cells))
+    return lattice(name, cells)
+
+
+def test_the_labels():
+    assert load("crystals").phases == (
+        "fcc",
+        "bcc",
+        "hcp",
+        "sc",
+        "diamond",
+        "hex_diamond",
+        "liquid",
+    )
+    assert load("crystals").crystals == load("crystals").phases[:-1]
+
+
+@pytest.mark.parametrize("state", states_of("crystal", "tension", "shear", "melt"))
+def test_crystals_at_the_melting_point_strained_crystals_and_melts(state):
+    assert share(simulated(state), state.split()[2]) >= 0.99
+
+
+@pytest.mark.parametrize(
+    "name", ["sc", "bcc", "fcc", "hcp", "diamond", "hex_diamond", "primitive fcc", "primitive bcc"]
+)
+def test_ideal_lattices_of_any_size_in_any_units(name):
+    rng = np.random.default_rng(0)
+    for cells in range(1, 6):
+        for unit, noise in [(1, 0), (3e-10, 0), (1e4, 1e-7), (1, 1e-3)]:
+            frame = ideal(name, cells)
+            positions = frame.positions + noise * rng.normal(size=(len(frame), 3))
+            frame = Frame(positions * unit, frame.box * unit)
+            for each in (frame, rotated(frame, cells)):
+                assert share(each, name.split()[-1]) == 1
+                assert share(each, "solid", model="order") == 1
+
+
+@pytest.mark.parametrize("element", ["Be", "Ti", "Mg", "Zn", "Cd"])
+def test_hcp_metals_of_any_axial_ratio(element):
+    assert share(from_ase(ase.build.bulk(element).repeat(3)), "hcp") == 1
+
+
+def test_twin_planes_are_hcp():
+    layers = [0, 1, 2, 0, 1, 2, 1, 0, 2, 1]
+    positions = [[0, layer / 3**0.5, z * (2 / 3) ** 0.5] for z, layer in enumerate(layers)]
+    box = [[1, 0, 0], [0.5, 0.75**0.5, 0], [0, 0, 10 * (2 / 3) ** 0.5]]
+    labels = load("crystals").classify(Frame(positions, box)).labels
+    assert labels.tolist() == ["hcp", "fcc", "fcc", "fcc", "fcc"] * 2
+
+
+def test_a_nanoparticle_in_vacuum():
+    atoms = Octahedron("Au", 9, cutoff=3)
+    atoms.rattle(0.08, seed=0)
+    atoms.center(vacuum=10)
+    for periodic in (True, False):
+        assert share(Frame(atoms.positions, atoms.cell.array, periodic=periodic), "fcc") > 0.95
+
+
+@pytest.mark.parametrize("state", states_of("nucleus"))
+def test_a_seed_in_its_melt_is_one_cluster_of_about_its_size(state):
+    frame, size = simulated(state), int(state.split()[3])
+    largest, *others = clusters(frame)
+    assert SEED_TOLERANCE[0] <= largest / size <= SEED_TOLERANCE[1]
+    assert max(others, default=0) <= 0.1 * size
+    assert share(frame, "unknown") < 0.01
+
+
+@pytest.mark.parametrize("size", [100, 250, 500])
+@pytest.mark.parametrize("name", ["fcc", "hcp"])
+def test_a_planted_seed_across_the_corner_of_the_box_has_its_size(name, size):
+    melt = tiled(simulated("Ni_angelo melt liquid 0 1.0"), 2)
+    parent = rotated(lattice(name, 14, noise=0.04), seed=size)
+    unit = (melt.volume / len(melt) / (parent.volume / len(parent))) ** (1 / 3) * 0.98
+    offsets = (parent.positions - parent.positions.mean(axis=0)) * unit
+    seed = offsets[np.argsort(np.linalg.norm(offsets, axis=1))[:size]]
+    around = melt.positions - melt.positions.mean(axis=0)
+    clear = KDTree(seed).query(around)[0] > 2.1
+    largest, *others = clusters(Frame(np.vstack([seed, around[clear]]), melt.box))
+    assert 0.7 <= largest / size <= 1.15
+    assert max(others, default=0) <= 0.1 * size
+
+
+@pytest.mark.parametrize("noise", [0, 0.05, 0.15])
+@pytest.mark.parametrize(
+    ("group", "cell", "sites"),
+    [
+        (223, [4.6] * 3 + [90] * 3, [(0, 0, 0), (0.25, 0, 0.5)]),
+        (227, [7.0] * 3 + [90] * 3, [(0, 0, 0), (0.625, 0.625, 0.625)]),
+        (141, [5.83, 5.83, 3.18, 90, 90, 90], [(0, 0, 0)]),
+        (191, [4.6, 4.6, 2.82, 90, 90, 120], [(0, 0, 0), (1 / 3, 2 / 3, 0.5)]),
+    ],
+    ids=["A15", "C15", "beta-Sn", "omega"],
+)
+def test_foreign_crystals_are_unknown(group, cell, sites, noise):
+    atoms = crystal("X" * len(sites), sites, spacegroup=group, cellpar=cell, size=(4, 4, 4))
+    atoms.rattle(noise, seed=0)
+    assert share(from_ase(atoms), "unknown") >= 0.9
+
+
+def test_other_foreign_systems_are_unknown():
+    assert share(thermal("II_pure"), "unknown") >= 0.9
+    assert share(gas(1000, 0), "unknown", {"any": [1, 2]}) >= 0.9
+
+
+def test_real_water(shared):
+    expected = {"1h": "hex_diamond", "1c": "diamond", "7": "bcc", "w": "liquid"}
+    for key, phase in expected.items():
+        assert share(last_frame(shared, key), phase, OXYGENS) >= 0.99, key
+    foreign = [share(last_frame(shared, key), "unknown", OXYGENS) for key in ("2", "3", "6", "sI")]
+    assert np.mean(foreign) >= 0.9
+
+
+@pytest.mark.parametrize("state", [s for s in states_of("crystal", "melt") if s.endswith(" 1.0")])
+def test_order_tells_solid_from_liquid_at_the_melting_point(state):
+    phase = "liquid" if "melt" in state else "solid"
+    assert share(simulated(state), phase, model="order") >= 0.93
+
+
+def test_order_takes_a_mixture_as_it_is():
+    salt = ase.build.bulk("NaCl", "rocksalt", a=5.64, cubic=True).repeat(4)
+    salt.rattle(0.2, seed=0)
+    frame = Frame(salt.positions, salt.cell.array, salt.get_chemical_symbols())
+    assert share(frame, "solid", model="order") > 0.99
+    assert share(gas(1000, 0), "liquid", model="order") > 0.99
