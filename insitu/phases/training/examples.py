@@ -188,7 +188,8 @@ def _state(
         vectors.append(described[chosen])
         labels.append(codes[chosen])
         numbers.append(np.full(len(chosen), number))
-    return State(str(source.path), *map(np.concatenate, (vectors, labels, numbers)), source.split)
+    arrays = np.concatenate(vectors), np.concatenate(labels), np.concatenate(numbers)
+    return State(str(source.path), *arrays, source.split)
 
 
 def _own_species(frame: Frame, known: tuple[str, ...]) -> Species:
