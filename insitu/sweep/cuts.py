@@ -20,6 +20,9 @@ DISCONTINUOUS_JUMP = 2 / 3
 PEAK_ERRORS = 3.0
 """The standard errors by which a peak must stand above the valleys on both sides."""
 
+LEAST_RELIEF = 2.0
+"""Short runs understate their errors, so a listed peak must also be this many median slopes."""
+
 BOUNDARY_COLUMNS = (
     *("system", "temperature", "pressure", "along", "below", "above", "jump", "character"),
     *("density_jump", "enthalpy_jump", "s2_jump"),
@@ -30,6 +33,7 @@ HYSTERESIS_COLUMNS = (
     *("low_phase", "high_phase", "rising_path", "falling_path"),
 )
 
+_TINY = 1e-100
 _OPPOSITES = {"temperature": ("heating", "cooling"), "pressure": ("compression", "decompression")}
 _SLOPES = {
     "kappa_t": ("density", "pressure"),
@@ -112,12 +116,13 @@ def _loops(rising: Cut, falling: Cut, along: str) -> Iterator[dict[str, Any]]:
 
 
 class Peak(NamedTuple):
-    """`sharpness` is the peak's height over the mean of its two neighbours."""
+    """A peak's height is `sharpness` times its neighbours' mean, and `relief` times the median."""
 
     place: float
     value: float
     density: float
     sharpness: float
+    relief: float
 
 
 def slope_peaks(cut: Cut, quantity: str) -> list[Peak]:
@@ -142,9 +147,11 @@ def slope_peaks(cut: Cut, quantity: str) -> list[Peak]:
         near = slice(index - 1, index + 2)
         curvature, tilt, _ = np.polyfit(middles[near] - middles[index], heights[near], 2)
         vertex = middles[index] - (tilt / (2 * curvature) if curvature < 0 else 0)
-        sharpness = heights[index] / max(heights[[index - 1, index + 1]].mean(), 1e-300)
+        sharpness = heights[index] / max(heights[[index - 1, index + 1]].mean(), _TINY)
         place = float(np.clip(vertex, x[index], x[index + 1]))
-        peaks.append(Peak(place, slopes[index], np.interp(place, x, cut["density"]), sharpness))
+        relief = heights[index] / max(np.median(abs(heights)), _TINY)
+        density = np.interp(place, x, cut["density"])
+        peaks.append(Peak(place, slopes[index], density, sharpness, relief))
     return peaks
 
 
@@ -155,5 +162,6 @@ def peaks(points: pd.DataFrame) -> pd.DataFrame:
         for quantity, (_, along) in _SLOPES.items()
         for system, fixed, cut in cuts(points[points["status"] == "done"], along)
         for peak in slope_peaks(cut, quantity)
+        if peak.relief >= LEAST_RELIEF
     ]
     return pd.DataFrame(rows, columns=PEAK_COLUMNS)
