@@ -5,6 +5,7 @@ python simulations/csw/evaluate.py              # the test split; also writes th
 """
 
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -65,7 +66,7 @@ def summary(classifier: Classifier, sites: pd.DataFrame) -> dict[str, str]:
 
 def calibration(sites: pd.DataFrame) -> pd.DataFrame:
     known = sites[sites.label != UNKNOWN]
-    names = [f"{low} to {high}" for low, high in zip(CONFIDENCES, CONFIDENCES[1:], strict=False)]
+    names = [f"{low} to {high}" for low, high in pairwise(CONFIDENCES)]
     groups = known.groupby(pd.cut(known.confidence, CONFIDENCES, labels=names), observed=True)
     shares = groups[["confidence", "right"]].mean().map(percent)
     table = shares.set_axis(["Mean probability", "Right"], axis=1).assign(Sites=groups.size())
