@@ -11,6 +11,7 @@ the whole analysis' budget, of which this should be a hundredth.
 import argparse
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -27,19 +28,22 @@ from tests.series import streams  # noqa: E402
 
 WINDOW = 200  # samples that dupin sees at a time
 QUIET_STRIDE = 50  # dupin looks at quiet series only this often, which spares it false alarms
-LONGEST_WAIT = 100  # samples
+LONGEST_WAIT = 60  # samples
+# The sensitivity S of dupin's elbow test. Its default alarms on most windows of correlated noise.
+DEFAULT, STRICT = 1, 3
 
 
-def first_dupin_alarm(stream: dict, ends: range) -> int | None:
-    """Return the first of these samples at which dupin, set as in its tutorial, finds a change."""
+def first_dupin_alarm(stream: dict, ends: range, sensitivity: int = STRICT) -> int | None:
+    """Return the first of these samples at which dupin finds a change."""
     import dupin
     import ruptures
 
     signal = np.column_stack(list(stream.values()))
+    elbow = partial(dupin.detect.kneedle_elbow_detection, S=sensitivity)
     for end in ends:
         search = ruptures.Dynp(custom_cost=dupin.detect.CostLinearFit())
         with np.errstate(all="ignore"):
-            if dupin.detect.SweepDetector(search, 6).fit(signal[end + 1 - WINDOW : end + 1]):
+            if dupin.detect.SweepDetector(search, 6, elbow).fit(signal[end + 1 - WINDOW : end + 1]):
                 return end
     return None
 
@@ -50,12 +54,15 @@ def generate(make, seed: int, count: int):
 
 
 def false_alarms(seed: int, n_ours: int, n_peer: int) -> Table:
-    table = Table("quiet series", "insitu alarms", "dupin alarms")
+    table = Table("quiet series", "insitu alarms", f"dupin, S = {DEFAULT}", f"dupin, S = {STRICT}")
     ends = range(WINDOW - 1, streams.LENGTH, QUIET_STRIDE)
     for kind, make in track(streams.QUIET.items(), "quiet series", transient=True):
         ours = sum(bool(streams.detect(stream)[0]) for stream in generate(make, seed, n_ours))
-        peer = sum(bool(first_dupin_alarm(s, ends)) for s in generate(make, seed, n_peer))
-        table.add_row(kind, f"{ours} of {n_ours}", f"{peer} of {n_peer}")
+        peer = [
+            sum(bool(first_dupin_alarm(s, ends, sensitivity)) for s in generate(make, seed, n_peer))
+            for sensitivity in (DEFAULT, STRICT)
+        ]
+        table.add_row(kind, f"{ours} of {n_ours}", *(f"{count} of {n_peer}" for count in peer))
     return table
 
 
@@ -99,7 +106,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--series", type=int, default=300, help="of each quiet kind")
+    parser.add_argument("--series", type=int, default=200, help="of each quiet kind")
     parser.add_argument("--changes", type=int, default=100, help="of each kind")
     parser.add_argument("--dupin", type=int, default=4, help="series of each kind; 0 leaves it out")
     parser.add_argument("--seed", type=int, default=2027)

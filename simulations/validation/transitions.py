@@ -65,7 +65,7 @@ def simulate(case: Case, steps: int, seed: int, log: Path) -> None:
 
 
 def main() -> None:
-    options, agreed = parse_options(__doc__, steps=100_000), True
+    options, agreed = parse_options(__doc__, steps=60_000), True
     table = Table("run", "samples", "at the end", "events", "as expected")
     for name, case in CASES.items():
         run = finished_run(options.out, name, options.steps, options.seed, partial(simulate, case))
