@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-# Measured on a crystal grown from the melt, by simulations/csw/measure_phase_ii.py.
+# Within about 1% of crystals grown from the melt: see simulations/csw/measure_phase_ii.py.
 CHAIN_SPACING = 1.843
 CHAIN_BOND = 1.041
 

@@ -1,4 +1,4 @@
-"""Measure the lattice of phase II, which insitu/systems/crystals.py repeats, on grown crystals.
+"""Measure the lattice of phase II, for insitu/systems/crystals.py, on grown crystals.
 
 python simulations/csw/measure_phase_ii.py
 """
