@@ -1,6 +1,6 @@
 """Train one member with n2p2's Kalman filter, and say how long each force error took to reach.
 
-    python -m benchmarks.potential_n2p2 input.data published/input.nn [--seconds 90]
+    python -m benchmarks.potential_n2p2 input.data published/input.nn [--seconds 70]
 
 The data (bohr and hartree), symmetry functions and network are those of potential_training.py.
 The optimiser's settings come from a published input.nn. n2p2 reports errors once an epoch, so the
@@ -47,11 +47,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("settings", type=Path)
-    parser.add_argument("--seconds", type=int, default=90, help="of CPU, for nnp-train")
+    parser.add_argument("--seconds", type=int, default=70, help="of CPU, for nnp-train")
     arguments = parser.parse_args()
     given, test = split(read_source(arguments.data, units="bohr,hartree").examples)
     with TemporaryDirectory() as scratch:
-        for steps in (100, 500, 2500):
+        for steps in (200, 600, 2500):
             cpu = time.process_time()
             ours = train(given, Path(scratch, str(steps)), selection="all", final_steps=steps)
             cpu, found = time.process_time() - cpu, compare_forces(ours.committee, test)
@@ -60,7 +60,8 @@ def main():
 
         ours.committee.export_n2p2(Path(scratch, "export"))
         folder = Path(scratch, "export", "nnp-001")
-        write_data(folder / "input.data", given)
+        level = np.mean([example.energy for example in given])  # spares n2p2 from learning it
+        write_data(folder / "input.data", [e._replace(energy=e.energy - level) for e in given])
         components = 0.9 * sum(example.forces.size for example in given)
         lines = [line for line in arguments.settings.open() if re.match(PUBLISHED, line)]
         lines += [

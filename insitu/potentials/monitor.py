@@ -18,7 +18,9 @@ from insitu.threads import thread_count
 _TIMES_USUAL_ERROR = 10.0
 _TIMES_LARGEST_SEEN = 1.5
 _HARMLESS = 0.05  # eV/Å, however good the fit was
-_UNCALIBRATED_THRESHOLD = 0.1
+# Without a calibration, the threshold follows the calmest frame so far, within limits.
+_TIMES_CALMEST = 15.0
+_UNCALIBRATED_RANGE = (0.1, 0.5)
 _FREE_ALARMS = 100  # later ones must each set a record, so that saved frames cannot fill the disk
 _RECORD = 1.2
 
@@ -87,7 +89,7 @@ class ErrorMonitor:
                 _HARMLESS,
             )
         else:
-            self._quantity, usual = "force_disagreement", _UNCALIBRATED_THRESHOLD
+            self._quantity, usual = "force_disagreement", _UNCALIBRATED_RANGE[1]
             warnings.warn(
                 "this committee is not calibrated, so only its disagreement is logged, which is "
                 "several times below the true error: see `insitu potential calibrate`",
@@ -95,6 +97,7 @@ class ErrorMonitor:
             )
         self.committee, self.stop, self.types = committee, stop, types
         self.threshold = usual if threshold is None else threshold
+        self._adapts = threshold is None and not known
         self.columns = (self._quantity, f"largest_{self._quantity}")
         self.alarming: list[Frame] = []
         self.alarms = 0
@@ -110,6 +113,9 @@ class ErrorMonitor:
             return Reading(values, self._alarm(whole, np.inf, str(error), []))
         largest = float(errors.max(initial=0))
         values = dict(zip(self.columns, (rms(errors), largest), strict=True))
+        if self._adapts:
+            calm = max(_TIMES_CALMEST * rms(errors), _UNCALIBRATED_RANGE[0])
+            self.threshold = min(self.threshold, calm)
         if largest <= self.threshold:
             return Reading(values)
         rows = np.argsort(-errors)[: np.count_nonzero(errors > self.threshold)]

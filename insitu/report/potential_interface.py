@@ -11,7 +11,8 @@ _FEWEST_SAMPLES = 20  # in a bin, for its means to be drawn
 _LEVELS = {
     "Density": ("g/cm³", ("density", "hydrogen_density")),
     "Free energy": ("kT", ("free_energy",)),
-    "Force error": ("eV/Å", ("force_error", "force_disagreement")),
+    "Force error": ("eV/Å", ("force_error",)),
+    "Force disagreement": ("eV/Å", ("force_disagreement",)),
 }
 _MEANS = {
     "Hydrogen bonds": ("per molecule", ("hydrogen_bonds", "donated", "accepted", "with_surface")),

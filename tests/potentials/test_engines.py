@@ -15,7 +15,7 @@ from insitu.engines.lammps.potential_dynamics import create_atoms, gathered
 from insitu.engines.potential_dynamics import start_dynamics
 from insitu.engines.potential_loop import label, learn_while_running
 from insitu.engines.potential_run import run_committee
-from insitu.potentials import ErrorMonitor, compare_forces
+from insitu.potentials import Committee, ErrorMonitor, compare_forces
 from insitu.potentials.elements import frame_of
 from insitu.potentials.structures import read_structure
 from insitu.potentials.units import KCAL_PER_MOL
@@ -172,3 +172,13 @@ def test_the_loop_learns_a_hotter_state(trained, committee, tmp_path):
     calls = reference.calls
     again = learn_while_running(trained[0], alloy(), reference, tmp_path, **settings)
     assert (again.cycles, reference.calls) == (learned.cycles, calls)
+
+
+def test_an_uncalibrated_committee_says_so_and_still_raises_alarms(committee):
+    with pytest.warns(UserWarning, match="not calibrated"):
+        monitor = ErrorMonitor(Committee(committee.networks))
+    assert monitor.columns == ("force_disagreement", "largest_force_disagreement")
+    assert monitor.measure(frame_of(alloy(0.05))).alarm is None
+    assert monitor.threshold == 0.1
+    assert monitor.measure(frame_of(alloy(0.3))).alarm.ids
+    assert "on top" in monitor.measure(frame_of(alloy() + alloy()[:1])).alarm.message
