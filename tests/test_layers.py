@@ -10,8 +10,9 @@ from insitu.engines.selftest import require_shared_libraries
 
 PACKAGE = Path(insitu.__file__).parent
 LAYERS = [
-    "version errors",
-    "frame simd jit ranks threads settings storage",
+    "version errors progress",
+    "frame jit ranks threads settings storage",
+    "simd",
     "monitor structure series systems trajectories",
     "phases potentials runlog",
     "analyzer",

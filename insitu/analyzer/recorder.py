@@ -66,8 +66,7 @@ class Recorder:
         self._printed: dict[str, int] = {}
         self._has_stopped_for: set[str] = set()
         self._has_new_transitions = False
-        if header.initial:
-            self._detector.update(header.start_step, header.initial)
+        self._opening: Header | None = header
 
     def event(self, kind: str, step: int, message: str, **details: Any) -> None:
         self.writer.line(layout.EVENTS, {"kind": kind, "step": step, "message": message, **details})
@@ -159,9 +158,20 @@ class Recorder:
             return Side(response=response)
         return Side(fmean(row[1] for row in rows), fmean(row[2] for row in rows), response)
 
+    def _update_detector(self, step: int, populations: Mapping[str, float]) -> Transition | None:
+        """The start counts if it melts or freezes. From one fluid to another, it only relaxes."""
+        opening, self._opening = self._opening, None
+        if opening and opening.initial:
+            ends = opening.initial, populations
+            if not opening.crystals or any(
+                max(p, key=p.__getitem__) in opening.crystals for p in ends
+            ):
+                self._detector.update(opening.start_step, opening.initial)
+        return self._detector.update(step, populations)
+
     def _detect(self, step: int, populations: Mapping[str, float], news: News) -> None:
         was_changing = self._detector.ongoing is not None
-        found = self._detector.update(step, populations)
+        found = self._update_detector(step, populations)
         settled, is_changing = self._detector.settled, self._detector.ongoing is not None
         if found or settled or is_changing != was_changing:
             self.statistics.set_in_transition(is_changing)
@@ -259,12 +269,11 @@ class Recorder:
     def restore(self, run: Run) -> None:
         """Carry on from a log, by showing its samples to the detector again."""
         header = next(part.header for part in run.parts if part.header.stage == run.header.stage)
-        if header.initial:
-            self._detector.update(header.start_step, header.initial)
+        self._opening = header
         rows = run.last_stage_rows(layout.SAMPLES, header.columns)
         columns = [header.columns.index(label) for label in header.labels]
         for step, row in zip(rows[:, 0].tolist(), rows[:, columns], strict=True):
-            self._detector.update(step, dict(zip(header.labels, row.tolist(), strict=True)))
+            self._update_detector(step, dict(zip(header.labels, row.tolist(), strict=True)))
         self.samples, self.transitions = len(rows), list(run.transitions)
         for row in rows[-_SIDE_SAMPLES:].tolist():
             step, _, _, pressure, volume, density, energy = row[:7]

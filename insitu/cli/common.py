@@ -2,12 +2,14 @@
 
 import json
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Annotated, Any
 
 import typer
 from rich.console import Console
+
+from insitu.progress import Progress
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print the results as JSON.")]
 
@@ -32,7 +34,7 @@ def _plain(value: Any) -> Any:
 
 
 @contextmanager
-def progress_bar(*, hidden: bool = False) -> Iterator[Callable[[str, float, float | None], None]]:
+def progress_bar(*, hidden: bool = False) -> Iterator[Progress]:
     """Show a bar on a terminal's standard error. Yields `update(text, done, total)`."""
     from rich import progress
 

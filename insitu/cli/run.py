@@ -1,7 +1,7 @@
 """`insitu run`."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,7 +9,8 @@ import typer
 
 from insitu.cli import analysis
 from insitu.cli.common import JsonFlag, messages, progress_bar
-from insitu.errors import InputError, listing
+from insitu.errors import InputError, listing, require
+from insitu.progress import Progress
 
 _SECONDS_BETWEEN_LINES = 2.0  # without a terminal; the gaps then grow
 
@@ -77,6 +78,8 @@ def run(
     )
     if plot and plot.suffix.lower() not in (".png", ".pdf", ".svg"):
         raise InputError(f"--plot must end in .png, .pdf or .svg, not {plot.name}")
+    if plot:
+        require("matplotlib", extra="report")
     if lammps_input:
         if unused := [name for name in (*job, *system) if name != "engine"] + ["FILE"] * bool(file):
             raise InputError(f"{listing(unused)} cannot go with --lammps-input")
@@ -111,7 +114,7 @@ def _ramp(text: str | None) -> float | tuple[float, ...] | None:
 class _Display:
     """The populations beside the progress bar or, in a job's output, on a line now and then."""
 
-    def __init__(self, progress: Callable[[str, float, float | None], None], steps: int) -> None:
+    def __init__(self, progress: Progress, steps: int) -> None:
         self._progress, self._steps = progress, steps
         self._began, self._next_line = time.monotonic(), 0.0
 

@@ -4,6 +4,7 @@ import json
 import signal
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -28,6 +29,7 @@ from insitu.storage import read_versioned_json
 from insitu.systems import System, starting_configuration
 
 CHECKPOINT, JOB = "checkpoint.npz", "job.json"
+MELTING_STEPS = 1500
 
 _SAMPLES_PER_CHECKPOINT = 10
 _FEWEST_STEPS = 10_000  # between checkpoints
@@ -138,15 +140,21 @@ def _require_same(job: Job, folder: Path) -> None:
 def _started(job: Job) -> Driver:
     temperatures = _ends(job.temperature)
     pressures = None if job.pressure is None else _ends(job.pressure)
-    driver = build(
+    built = partial(
+        build,
         job.engine,
         job.system,
-        starting_configuration(job.system, job.start, job.seed, job.density),
         temperature=temperatures[0],
         pressure=None if pressures is None else pressures[0],
         seed=job.seed,
         coupling=job.coupling,
     )
+    configuration = starting_configuration(job.system, job.start, job.seed, job.density)
+    if job.start == "melt":  # a random packing is no phase, and its relaxation no transition
+        with built(configuration) as melt:
+            melt.run(MELTING_STEPS)
+            configuration = melt.configuration()
+    driver = built(configuration)
     if job.is_ramp:
         driver.ramp(temperatures, pressures, 0, job.steps)
     return driver

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from insitu.errors import InputError, listing, require
-from insitu.report.output import Progress, require_free, silent
+from insitu.progress import Progress, silent
+from insitu.report.output import require_free
 from insitu.report.sources import Source, open_source
 from insitu.report.tables import tables_of
 from insitu.runlog import Run, layout

@@ -1,21 +1,14 @@
 """Writing results without losing what is there."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 from insitu.errors import InputError
-
-Progress = Callable[[str, float, float | None], None]
 
 MAKER = "insitu.report"
 """Stands in the metadata of pages and figures, which can be made again and so may be replaced."""
 
 _MARKS = (f'"generator" content="{MAKER}"', f"Software\0{MAKER}", f"/Creator ({MAKER})")
 _SEARCHED_BYTES = 1 << 18
-
-
-def silent(text: str, done: float, total: float | None) -> None:
-    """Shows no progress."""
 
 
 def require_free(path: Path, *, overwrite: bool, is_redrawn: bool = False) -> None:

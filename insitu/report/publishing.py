@@ -6,8 +6,9 @@ from os import PathLike
 from pathlib import Path
 
 from insitu.errors import InputError, listing, require
+from insitu.progress import Progress, silent
 from insitu.report.figures import METADATA, Steps, all_figures, require_no_steps, save_figure
-from insitu.report.output import Progress, require_free, silent
+from insitu.report.output import require_free
 from insitu.report.page import Page
 from insitu.report.run_page import run_blocks
 from insitu.report.sources import Source, open_source

@@ -6,11 +6,11 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from insitu.errors import InputError
+from insitu.progress import Progress
 from insitu.report import maps, page
 from insitu.report.charts import Chart
 from insitu.report.cuts import QUANTITIES, Cuts
 from insitu.report.excerpt import excerpt
-from insitu.report.output import Progress
 from insitu.report.page import Block, Page
 from insitu.report.run_page import run_blocks
 from insitu.report.snapshot import MOST_SITES

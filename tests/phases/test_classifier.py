@@ -66,7 +66,7 @@ def test_a_newer_model_and_wrong_species_are_refused(csw, tmp_path):
     folder = shutil.copytree(Path(insitu.__file__).parent / "phases/models/csw", tmp_path / "m")
     assert Classifier.load(folder).digest == csw.digest
     header = json.loads((folder / "model.json").read_text())
-    changes = {"newer than this insitu": {"format": 2}, "has shape": {"species": ["W", "A", "B"]}}
+    changes = {"newer than this insitu": {"format": 2}, "has shape": {"descriptors": {}}}
     for message, change in changes.items():
         (folder / "model.json").write_text(json.dumps(header | change))
         with pytest.raises(insitu.InputError, match=message):

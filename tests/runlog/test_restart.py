@@ -13,7 +13,7 @@ import insitu
 from insitu.analyzer.options import Options
 from insitu.analyzer.pipeline import Pipeline
 from insitu.analyzer.state import Engine, Ensemble, Thermo
-from tests.frames import gas, lattice
+from tests.frames import gas, lattice, thermal
 from tests.live import QUIET, Lammps
 
 SETTINGS = {"every": 10, "slow_every": 1, "keep_frames": 4, **QUIET}
@@ -155,3 +155,12 @@ def test_a_full_disk_stops_the_logging_loudly_and_not_the_run(make, tmp_path, mo
     run = insitu.open_run(tmp_path)
     assert list(run.samples.step) == list(range(10, 411, 10)) and "works again" in said[-1]
     assert run.snapshot()[0].step == 410
+
+
+@pytest.mark.parametrize(("start", "events"), [("LDL_pure", 0), ("II_pure", 1)])
+def test_a_start_that_only_relaxes_into_another_liquid_is_no_transition(start, events):
+    options, liquid = Options.checked({"quiet": True}), thermal("HDL_pure")
+    pipeline = Pipeline(options, insitu.Classifier.load("csw"), Engine("test", {}), thermal(start))
+    for step in range(1, 8):
+        pipeline.sample_tick(step, lambda: thermo_at(0), lambda: liquid)
+    assert len(pipeline.transitions) == events

@@ -7,9 +7,10 @@ from typing import Any
 
 from insitu.errors import InputError
 from insitu.phases.model import HEADER
-from insitu.phases.training.examples import Progress, quietly, read_examples
+from insitu.phases.training.examples import read_examples
 from insitu.phases.training.fitting import Trained, fit
 from insitu.phases.training.plan import Plan
+from insitu.progress import Progress, silent
 from insitu.settings import read_toml
 
 
@@ -18,7 +19,7 @@ def train(
     out: str | PathLike[str] | None = None,
     *,
     overwrite: bool = False,
-    progress: Progress = quietly,
+    progress: Progress = silent,
 ) -> Trained:
     """Train a classifier. The result has `classifier`, `accuracy` and `confusion`.
 

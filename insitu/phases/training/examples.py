@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -13,11 +13,10 @@ from numpy.typing import NDArray
 from insitu.errors import InputError, listing
 from insitu.frame import Frame
 from insitu.phases.training.plan import Plan, Source, Split
+from insitu.progress import Progress, silent
 from insitu.structure.descriptors import Describer
 from insitu.structure.species import SiteSelector, Species
 from insitu.trajectories import read
-
-Progress = Callable[[str, float, float | None], None]
 
 NO_PHASE = -1
 MAX_TRAINING_BYTES = 8 << 30
@@ -26,10 +25,6 @@ FEWEST_SITES = 100  # of each phase, to train on
 _HELD_OUT_SHARE = 0.25
 _FEWEST_SITES_PER_FRAME = 200
 _LONE_SPECIES = ("site",)
-
-
-def quietly(text: str, done: float, total: float | None) -> None:
-    """Show no progress."""
 
 
 @dataclass(frozen=True)
@@ -116,7 +111,7 @@ class Examples:
                 )
 
 
-def read_examples(plan: Plan, base: Path, progress: Progress = quietly) -> Examples:
+def read_examples(plan: Plan, base: Path, progress: Progress = silent) -> Examples:
     """Describe the trajectories of a plan, whose paths are relative to `base`."""
     opened = [
         read(

@@ -14,10 +14,11 @@ from insitu.phases.classifier import Classifier
 from insitu.phases.model import UNKNOWN, Model, standardised
 from insitu.phases.network import MAX_WIDTH
 from insitu.phases.training import card
-from insitu.phases.training.examples import NO_PHASE, Examples, Progress, Split, quietly
+from insitu.phases.training.examples import NO_PHASE, Examples, Split
 from insitu.phases.training.learning import Layers, learn
 from insitu.phases.training.novelty import distances, fit_regions, novelty_columns
 from insitu.phases.training.plan import Recipe
+from insitu.progress import Progress, silent
 from insitu.structure.descriptors import Describer
 
 LEAST_RECALL = {"training": 0.7, "held-out": 0.6}
@@ -56,7 +57,7 @@ class Trained:
         card.write_record(folder, self.confusion, self.curves)
 
 
-def fit(examples: Examples, recipe: Recipe, progress: Progress = quietly) -> Trained:
+def fit(examples: Examples, recipe: Recipe, progress: Progress = silent) -> Trained:
     """Train on the training split; calibrate on validation; report on the test split, if any."""
     header = recipe.header(examples.phases, examples.species)
     describer = Describer(header.descriptors, header.species)

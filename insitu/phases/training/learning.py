@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from insitu.errors import require
-from insitu.phases.training.examples import Progress
 from insitu.phases.training.plan import NetworkSettings
+from insitu.progress import Progress
 
 Layers = tuple[tuple[NDArray, NDArray], ...]
 Labelled = tuple[NDArray, NDArray]
