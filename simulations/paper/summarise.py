@@ -1,16 +1,15 @@
 """Write the tables and figures of docs/reproduction.md.
 
-    insitu sweep simulations/paper/fine.toml --out simulations/data/paper
-    insitu sweep simulations/paper/coarse.toml --out simulations/data/paper
-    python simulations/paper/train_averages.py
-    python simulations/paper/summarise.py
+insitu sweep simulations/paper/fine.toml --out simulations/data/paper
+insitu sweep simulations/paper/coarse.toml --out simulations/data/paper
+python simulations/paper/train_averages.py
+python simulations/paper/summarise.py
 """
 
 import sys
 from pathlib import Path
 
-HERE = Path(__file__).resolve().parent
-sys.path.insert(0, str(HERE.parent / "csw"))
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "csw"))
 
 import pandas as pd
 from matplotlib.figure import Figure
@@ -19,7 +18,10 @@ from states import routes
 from insitu import Classifier
 from insitu.report import cut_figure, diagram_figure, metastable_figure, save_figure
 from insitu.sweep import Sweep, open_sweep
+from insitu.sweep.reader import DIAGRAMS
+from insitu.sweep.tables import BRANCH_KEY
 
+HERE = Path(__file__).resolve().parent
 DATA = HERE.parent / "data"
 FIGURES = HERE.parents[1] / "docs" / "figures"
 FINE = ("pure", "ethanol 0.1")
@@ -72,7 +74,8 @@ def sheet(name: str, columns: int, panels: list, height: float = 4.0) -> None:
     """Each panel is a function that draws, its arguments, and a title or None."""
     rows = -(-len(panels) // columns)
     figure = Figure(figsize=(5.6 * columns, height * rows), layout="constrained")
-    for ax, (draw, arguments, title) in zip(figure.subplots(rows, columns).flat, panels, strict=True):
+    axes = figure.subplots(rows, columns).flat
+    for ax, (draw, arguments, title) in zip(axes, panels, strict=True):
         draw(**arguments, ax=ax)
         if title:
             ax.set_title(title, loc="left")
@@ -83,8 +86,8 @@ def draw_figures(sweep: Sweep, models: dict[str, Sweep]) -> None:
     def diagram(system: str, **choice: str) -> tuple:
         return diagram_figure, {"sweep": sweep, "system": system, **choice}, None
 
-    sheet("diagrams", 2, [diagram(one, by=by) for one in FINE for by in ("network", "thermodynamics")])
-    sheet("cooling", 2, [diagram(FINE[1], by=by, path="cooling") for by in ("network", "thermodynamics")])
+    sheet("diagrams", 2, [diagram(system, by=by) for system in FINE for by in DIAGRAMS])
+    sheet("cooling", 2, [diagram(FINE[1], by=by, path="cooling") for by in DIAGRAMS])
     sheet("mixtures", 3, [diagram(system) for system in list(PAPER)[1:]])
     ethanol = {"sweep": sweep, "system": FINE[1]}
     cuts = [(cut_figure, ethanol | {key: x}, None) for key in LANDMARKS for x in LANDMARKS[key]]
@@ -101,14 +104,16 @@ def main() -> None:
         for n in (1, 2)
     )
     models = {"paper's recipe, one average": one, "paper's recipe": two, "csw": sweep}
-    kept = ["system", "path", "temperature", "pressure", "phase", "thermodynamic_phase", *sweep.labels]
+    kept = [*BRANCH_KEY, "phase", "thermodynamic_phase", *sweep.labels]
     kept += ["density", "enthalpy", "s2", "diffusion", "bragg", "contacts", "steps"]
+    stands = sweep.branches["id"].isin(sweep.points["id"])
     tables = {
-        "branches": sweep.branches[kept].assign(stands=sweep.branches["id"].isin(sweep.points["id"])),
+        "branches": sweep.branches[kept].assign(stands=stands),
         "agreement": agreement(sweep, two).reset_index(),
         "metastable": metastable_counts(models),
         "critical_points": sweep.critical_points,
         "widom_line": sweep.widom_line,
+        "boundaries": sweep.boundaries,
         "hysteresis": sweep.hysteresis,
     }
     (HERE / "results").mkdir(exist_ok=True)
