@@ -4,7 +4,7 @@
 #     sh simulations/potentials/water.sh input.data f-h2o/ results/
 #
 # input.data is from MarsalekGroup/paper-c-nnp, and f-h2o from water-ice-group/simple-MLP.
-# Each run takes about six minutes on one core. Finished steps are not repeated.
+# Each run takes about seven minutes on one core. Finished steps are not repeated.
 set -eu
 data=$1 published=$2 out=$3
 
