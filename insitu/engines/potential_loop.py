@@ -16,9 +16,10 @@ from insitu.potentials.committee import FILE_NAME
 from insitu.potentials.elements import atoms_of, frame_of
 from insitu.potentials.examples import ase_frames, plain_text, write_examples, write_structures
 from insitu.potentials.files import fingerprint, open_record, save_record
-from insitu.potentials.scores import Progress, quiet, rms
+from insitu.potentials.scores import rms
 from insitu.potentials.structures import read_structure
 from insitu.potentials.training.learning import HELD_OUT, TRAINED_ON, training_data
+from insitu.progress import Progress, silent
 
 RECORD = "loop.json"
 _LOST = 1.0  # eV/Å, or four times the threshold: later frames may be no chemistry at all
@@ -56,7 +57,7 @@ def learn_while_running(
     max_cycles: int = 20,
     frames_per_cycle: int = 10,
     steps: int = 3000,
-    progress: Progress = quiet,
+    progress: Progress = silent,
     on_cycle: Callable[[Cycle], None] = lambda _: None,
     **settings: Any,
 ) -> Learned:

@@ -15,8 +15,8 @@ from insitu.potentials import Committee, ErrorMonitor
 from insitu.potentials.examples import write_structures
 from insitu.potentials.files import require_unused
 from insitu.potentials.recording import Recorder
-from insitu.potentials.scores import Progress, quiet
 from insitu.potentials.structures import TRAJECTORY
+from insitu.progress import Progress, silent
 
 FINAL, TO_LABEL = "final.xyz", "to-label.xyz"
 _FS_PER_PS = 1000.0
@@ -54,7 +54,7 @@ def run_committee(
     out: str | os.PathLike[str],
     *,
     monitors: Sequence[Monitor] = (),
-    progress: Progress = quiet,
+    progress: Progress = silent,
     **settings: Any,
 ) -> Outcome:
     """Run ASE atoms. The keywords are those of `RunSettings`.

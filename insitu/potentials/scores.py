@@ -1,6 +1,6 @@
 """The scores of Schran et al. (2021), from 0 to 100, and the calibration of the error estimate."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,13 +9,7 @@ from numpy.typing import NDArray
 from insitu.errors import InputError
 from insitu.potentials.committee import Calibration, Committee
 from insitu.potentials.examples import Example
-
-Progress = Callable[[str, float, float | None], None]
-"""Told what is being done, how much of it is done, and how much there is."""
-
-
-def quiet(text: str, done: float, total: float | None) -> None:
-    """Show no progress."""
+from insitu.progress import Progress, silent
 
 
 def rms(values: NDArray) -> float:
@@ -67,7 +61,7 @@ class ForceComparison(NamedTuple):
 
 
 def compare_forces(
-    committee: Committee, examples: Sequence[Example], progress: Progress = quiet
+    committee: Committee, examples: Sequence[Example], progress: Progress = silent
 ) -> ForceComparison:
     """Evaluate a committee on frames whose energies and forces are known."""
     if not examples:
@@ -92,7 +86,7 @@ def compare_forces(
 
 
 def calibrate(
-    committee: Committee, examples: Sequence[Example], progress: Progress = quiet
+    committee: Committee, examples: Sequence[Example], progress: Progress = silent
 ) -> Committee:
     """The same committee, calibrated on frames that it was not trained on."""
     calibration = compare_forces(committee, examples, progress).calibration()

@@ -10,8 +10,9 @@ from insitu.frame import Frame
 from insitu.potentials.committee import Committee
 from insitu.potentials.curves import Summary, curve_scores, summarise
 from insitu.potentials.elements import TypeMap
-from insitu.potentials.scores import ForceComparison, Progress, quiet, rms
+from insitu.potentials.scores import ForceComparison, rms
 from insitu.potentials.structures import Frames
+from insitu.progress import Progress, silent
 
 
 class Validation(NamedTuple):
@@ -68,7 +69,7 @@ def summarise_source(
     interval: float | None = None,
     reach: float | None = None,
     types: TypeMap = None,
-    progress: Progress = quiet,
+    progress: Progress = silent,
 ) -> Summary:
     """The curves of a trajectory. `interval` is for files that do not give it."""
     own, total = frame_interval(source), len(source.frames)

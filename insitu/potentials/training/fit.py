@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from insitu.errors import InputError
 from insitu.potentials.committee import Committee
 from insitu.potentials.evaluation import Network
-from insitu.potentials.scores import Progress, quiet
 from insitu.potentials.training.gradient import Floats, energies, loss_and_gradient
 from insitu.potentials.training.samples import Describer, Sample
 from insitu.potentials.training.soap import Soap
+from insitu.progress import Progress, silent
 
 HIDDEN = (20, 20)
 FOLDS = 10  # each member is kept from its own tenth of the frames
@@ -81,7 +81,7 @@ class Members:
         steps: int,
         rng: np.random.Generator,
         text: str = "fitting",
-        progress: Progress = quiet,
+        progress: Progress = silent,
     ) -> dict[int, str]:
         """Take a step per frame, in shuffled passes. Returns the members that failed, and why."""
         if not steps:

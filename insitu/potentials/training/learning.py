@@ -19,10 +19,11 @@ from insitu.potentials.committee import FILE_NAME, Committee
 from insitu.potentials.elements import atomic_number
 from insitu.potentials.examples import Example, read_source, write_examples
 from insitu.potentials.files import fingerprint, open_record, save_record
-from insitu.potentials.scores import ForceComparison, Progress, compare_forces, quiet, rms
+from insitu.potentials.scores import ForceComparison, compare_forces, rms
 from insitu.potentials.symmetry import MOST_ELEMENTS
 from insitu.potentials.training.fit import Members
 from insitu.potentials.training.samples import Describer, Sample
+from insitu.progress import Progress, silent
 from insitu.settings import Settings
 
 RECORD, TRAINED_ON, HELD_OUT = "training.json", "trained-on.xyz", "held-out.xyz"
@@ -72,7 +73,7 @@ def train(
     *,
     held_out: Sequence[Example] | None = None,
     start: Committee | None = None,
-    progress: Progress = quiet,
+    progress: Progress = silent,
     on_round: Callable[[Round], None] = lambda _: None,
     **settings: Any,
 ) -> Training:
