@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 DIAGRAMS = {"network": "phase", "thermodynamics": "thermodynamic_phase"}
 
-_JUMP_SHARPNESS = 3.0  # a peak of κ_T this far above its neighbours is a jump
+_RESOLVED_SHARPNESS = 1.5  # a peak of κ_T further above its neighbours may be a jump
 
 
 class Sweep:
@@ -205,12 +205,12 @@ class Sweep:
 
     @cached_property
     def widom_line(self) -> pd.DataFrame:
-        """The maxima of κ_T above the critical point, or without one, those that are no jump."""
+        """The maxima of κ_T above the critical point, or without one, those that are smooth."""
         line = self._maxima
         lowest = line["system"].map(
             self.critical_points.set_index("system")["temperature"].to_dict()
         )
-        is_smooth = line["sharpness"] < _JUMP_SHARPNESS
+        is_smooth = line["sharpness"] < _RESOLVED_SHARPNESS
         is_beyond = np.where(lowest.isna(), is_smooth, line["temperature"] > lowest.astype(float))
         return line[is_beyond.astype(bool)].drop(columns="sharpness").reset_index(drop=True)
 
