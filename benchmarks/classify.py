@@ -8,12 +8,14 @@ network. Times are µs a site: CPU time on one thread, and wall time where threa
 
 import time
 from functools import partial
+from itertools import pairwise
 
 import common
 import freud
 import numpy as np
 
 import insitu
+from insitu.phases.model import Header, Model, Regions
 from tests import frames
 
 PHASES = {"II_pure": (1, 2, 3), "HDL_pure": (1, 2, 3), "HDL_ethanol": (1, 2, 3)}
@@ -30,9 +32,21 @@ def freud_baseline(frame: insitu.Frame) -> None:
         even.compute(system, neighbours)
 
 
-def labelling(model: str, frame: insitu.Frame, threads: int = 1, **timing: object) -> float:
+def papers_shape() -> insitu.Classifier:
+    """The paper's 135 descriptors and layers. Its speed does not depend on the weights."""
+    values = {"name": "paper", "phases": list("abcde"), "species": ["W", "A"], "descriptors": {}}
+    sizes, random = (135, 180, 90, 30, 5), np.random.default_rng(0)
+    layers = tuple((random.normal(size=shape), np.zeros(shape[1])) for shape in pairwise(sizes))
+    regions = Regions(np.arange(0), np.empty((0, 0)), np.empty((0, 0, 0)))
+    model = Model(Header.checked(values), np.zeros(135), np.ones(135), layers, regions)
+    return insitu.Classifier(model)
+
+
+def labelling(
+    model: str | insitu.Classifier, frame: insitu.Frame, threads: int = 1, **timing: object
+) -> float:
     classify = partial(insitu.Classifier.load(model).classify, frame, threads=threads)
-    species = common.SPECIES if model == "csw" else {"all": [1, 2]}
+    species = {"all": [1, 2]} if model in ("crystals", "order") else common.SPECIES
     classify(species)
     return common.best_time(lambda: classify(species).labels, **timing) / len(frame) * 1e6
 
@@ -44,7 +58,8 @@ def against_freud() -> None:
             baseline = common.best_time(partial(freud_baseline, frame)) / len(frame) * 1e6
             ours = labelling("csw", frame)
             row = {"frame": name, "sites": len(frame), "freud": baseline, "insitu": ours}
-            rows.append(row | {"ratio": baseline / ours})
+            paper = labelling(papers_shape(), frame)
+            rows.append(row | {"ratio": baseline / ours, "paper's shape, ratio": baseline / paper})
     table = common.show("classify with the csw model", rows)
     common.target("the least ratio to freud", table.ratio.min(), least=33)
 

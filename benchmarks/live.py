@@ -2,9 +2,10 @@
 
     python benchmarks/live.py
 
-Two twins follow the same trajectory, one of them watched, and take turns so that any drift of the
-machine hits both. The difference of their CPU times holds everything: our calls, the energy and
-pressure that the engine computes for us, and the caches that we leave cold.
+Twins follow the same trajectory, and take turns so that any drift of the machine hits them all.
+Where their memory lies makes them differ by about 1%, so they are first timed unwatched. The change
+in the ratio of their CPU times then holds everything: our calls, the energy and pressure that the
+engine computes for us, and the caches that we leave cold.
 """
 
 import tempfile
@@ -20,13 +21,23 @@ TURN, TURNS = 1000, {"lammps": 12, "hoomd": 8}
 TARGETS = {1000: 2, 100: 10}  # per cent
 
 
+def in_turns(drivers: dict, turns: int) -> dict:
+    seconds = dict.fromkeys(drivers, 0.0)
+    for _ in range(turns):
+        for every, driver in drivers.items():
+            started = time.process_time()
+            driver.run(TURN)
+            seconds[every] += time.process_time() - started
+    return seconds
+
+
 def slowdowns(engine: str) -> list[dict]:
     system, state = System(), {"temperature": 0.6, "pressure": 0.25, "seed": 1}
     with build("lammps", system, starting_configuration(system, "melt", 1), **state) as first:
         first.run(1500)
         start = first.configuration()
     drivers = {every: build(engine, system, start, **state) for every in (None, *TARGETS)}
-    seconds = dict.fromkeys(drivers, 0.0)
+    unwatched = in_turns(drivers, TURNS[engine] // 2)
     with tempfile.TemporaryDirectory() as scratch:
         analyzers = {
             every: insitu.attach(
@@ -34,15 +45,11 @@ def slowdowns(engine: str) -> list[dict]:
             )
             for every in TARGETS
         }
-        for _ in range(TURNS[engine]):
-            for every, driver in drivers.items():
-                started = time.process_time()
-                driver.run(TURN)
-                seconds[every] += time.process_time() - started
+        seconds = in_turns(drivers, TURNS[engine])
         rows = []
         for every, analyzer in analyzers.items():
             row = {"engine": engine, "ms a step": seconds[None] / TURNS[engine], "every": every}
-            slower = 100 * (seconds[every] / seconds[None] - 1)
+            slower = 100 * (seconds[every] / seconds[None] * unwatched[None] / unwatched[every] - 1)
             rows.append(row | {"slower, %": slower, "as it reports, %": 100 * analyzer.cost})
             analyzer.close()
     return rows

@@ -1,20 +1,29 @@
 """Time everything that users call. Each benchmark prints its peers and its targets.
 
-python benchmarks/run_all.py [NAME ...]
+    python benchmarks/run_all.py [NAME ...]
+
+The potentials need public data, which docs/potentials.md names: set INSITU_DATA to its folder.
 """
 
+import os
 import subprocess
 import sys
 from pathlib import Path
 
-NAMES = [
-    *("startup", "classify", "stages", "peers", "live", "scaling", "files", "crystals", "training"),
-    *("detector", "intervals", "report", "sweep", "potential_speed", "potential_training"),
-]
+HERE = Path(__file__).resolve().parent
+DATA = Path(os.environ.get("INSITU_DATA", HERE.parents[1] / "shared" / "data"))
+NAMES = "startup classify stages peers live scaling files crystals training detector intervals"
+ARGUMENTS = {name: [] for name in [*NAMES.split(), "report", "sweep"]} | {
+    "potential_speed": [DATA / "committees/f-h2o", DATA / "water-deepmd/data_0"],
+    "potential_training": [DATA / "water-revpbe0/input.data", "--units", "bohr,hartree"],
+}
 
 failed = []
-for name in sys.argv[1:] or NAMES:
+for name in sys.argv[1:] or ARGUMENTS:
     print(f"\n=== {name} ===", flush=True)
-    if subprocess.run([sys.executable, Path(__file__).with_name(f"{name}.py")]).returncode:
+    arguments = ARGUMENTS.get(name, [])
+    if arguments and not arguments[0].exists():
+        print(f"skipped, since there is no {arguments[0]}")
+    elif subprocess.run([sys.executable, HERE / f"{name}.py", *arguments]).returncode:
         failed.append(name)
 sys.exit(f"failed: {', '.join(failed)}" if failed else 0)

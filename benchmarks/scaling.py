@@ -77,7 +77,7 @@ def on_each_rank(task: str) -> None:
 def under_mpi(count: int, task: str) -> list[float]:
     command = [*MPIRUN, str(count), sys.executable, __file__, task]
     done = subprocess.run(command, env=mpi_environment(), check=True, stdout=subprocess.PIPE)
-    return [float(word) for word in done.stdout.split()]
+    return [float(word) for word in done.stdout.replace(b"\x1b[0m", b"").split()]
 
 
 def many_ranks() -> None:

@@ -45,7 +45,7 @@ PRECOMPILED = _PACKAGE / "precompiled"
 @cache
 def cache_folder(subpackage: str) -> Path:
     """The writable folder that holds a subpackage's kernels, compiled for this processor."""
-    identity = _PROCESSOR, LANES, numba.__version__, sys.version, _PACKAGE
+    identity = _PROCESSOR, LANES, numba.__version__, sys.version_info[:2], _PACKAGE
     digest = hashlib.sha256(repr(identity).encode())
     for pattern in (*_COMMON_SOURCES, *_SOURCES[subpackage]):
         for source in sorted(_PACKAGE.glob(pattern)):

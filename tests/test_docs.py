@@ -34,3 +34,16 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", file.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+
+
+def test_the_tutorial_on_potentials_runs_from_top_to_bottom(tmp_path):
+    """Its commands and scripts build on one another. The first script is a file to save."""
+    text = (ROOT / "docs/tutorials/potential.md").read_text()
+    (_, reference), *blocks = re.findall(r"^```(py|sh)\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
+    (tmp_path / "emt.py").write_text(reference)
+    options = {"cwd": tmp_path, "env": mpi_environment(), "capture_output": True, "text": True}
+    for language, block in blocks:
+        done = subprocess.run(
+            [sys.executable if language == "py" else "sh", "-c", block], **options
+        )
+        assert done.returncode == (3 if "--out hot" in block else 0), done.stderr

@@ -11,7 +11,7 @@ from insitu.threads import thread_count
 
 _CACHE_LINE = 64
 _HEADROOM = 1.05
-_LARGEST_KEPT = 1 << 29
+_LARGEST_KEPT = 1 << 31
 
 
 class Workspace:
