@@ -24,6 +24,7 @@ dependencies:
   # sweeps and reports
   - signac
   - joblib
+  - cloudpickle
   - plotly
   - jinja2
   - fastparquet

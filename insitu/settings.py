@@ -6,11 +6,14 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
 from insitu.errors import InputError
 
 MAX_SETTINGS_BYTES = 1 << 20
+
+ANY_CASE = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+"""Marks a choice of words that may be typed in any letter case."""
 
 
 class Settings(BaseModel):

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from insitu.runlog.layout import ALL_CRYSTALS
-from insitu.settings import Settings
+from insitu.settings import ANY_CASE, Settings
 
 DEFAULT_MODEL = "csw"
 
@@ -28,7 +28,7 @@ class Options(Settings):
 
     temperature: PositiveFloat | Callable[[int], float] | None = None
     pressure: float | Callable[[int], float | None] | None = None
-    ensemble: Literal["npt", "nvt"] | None = None
+    ensemble: Annotated[Literal["npt", "nvt"], ANY_CASE] | None = None
     molecules: PositiveInt | None = None
     thermo_every: int | None = Field(default=None, ge=1, le=_LONGEST_PERIOD)
     slow_every: PositiveInt = 5
@@ -47,11 +47,6 @@ class Options(Settings):
     threads: PositiveInt | None = None
     communicator: Any = None
     quiet: bool = False
-
-    @field_validator("ensemble", mode="before")
-    @classmethod
-    def _in_any_case(cls, value: Any) -> Any:
-        return value.lower() if isinstance(value, str) else value
 
     @model_validator(mode="after")
     def _fit_together(self) -> Self:

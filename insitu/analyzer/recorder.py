@@ -249,8 +249,7 @@ class Recorder:
 
     def _check_precision(self, response: Response, news: News) -> None:
         if precision := self._options.stop_at_precision:
-            wanted = [response.cp, response.kappa_t] if response.cp.available else [response.cv]
-            is_met = all(estimate.error <= precision * estimate.value for estimate in wanted)
+            is_met = response.is_known_to(precision)
             self._stop_once(
                 "", is_met, f"the response functions are known to {precision:.2%}", news
             )

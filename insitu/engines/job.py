@@ -7,14 +7,13 @@ from contextlib import contextmanager
 from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     Field,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
-    field_validator,
     model_validator,
 )
 
@@ -24,7 +23,7 @@ from insitu.engines.attach import attach
 from insitu.engines.driver import Driver, build, restore
 from insitu.errors import InputError, listing, require_engine
 from insitu.runlog.writer import require_no_live_writer
-from insitu.settings import Settings
+from insitu.settings import ANY_CASE, Settings
 from insitu.storage import read_versioned_json
 from insitu.systems import System, starting_configuration
 
@@ -44,22 +43,17 @@ class Job(Settings):
         analysis: settings for `attach`.
     """
 
-    engine: Literal["hoomd", "lammps"] = "lammps"
+    engine: Annotated[Literal["hoomd", "lammps"], ANY_CASE] = "lammps"
     system: System = Field(default_factory=System)
-    start: str = "melt"
+    start: Annotated[str, ANY_CASE] = "melt"
     density: PositiveFloat | None = None
     temperature: PositiveFloat | tuple[PositiveFloat, PositiveFloat]
     pressure: float | tuple[float, float] | None = None
-    coupling: Literal["isotropic", "per-axis"] = "isotropic"
+    coupling: Annotated[Literal["isotropic", "per-axis"], ANY_CASE] = "isotropic"
     steps: PositiveInt = 100_000
     seed: NonNegativeInt = 1
     checkpoint_every: PositiveInt | None = None
     analysis: dict[str, Any] = Field(default_factory=dict)
-
-    @field_validator("engine", "coupling", "start", mode="before")
-    @classmethod
-    def _in_any_case(cls, value: Any) -> Any:
-        return value.lower() if isinstance(value, str) else value
 
     @model_validator(mode="after")
     def _analysis_is_valid(self) -> Self:

@@ -81,6 +81,11 @@ class Response:
         worth = f"{self.n_samples:,} samples, worth {self.n_effective:,.0f} independent ones"
         return "\n".join([*lines, f"from {worth}, after {self.n_discarded:,} of equilibration"])
 
+    def is_known_to(self, precision: float) -> bool:
+        """Whether C_P and κ_T, or C_V at constant volume, have at most this relative error."""
+        wanted = [self.cp, self.kappa_t] if self.cp.available else [self.cv]
+        return all(estimate.error <= precision * estimate.value for estimate in wanted)
+
     def to_dict(self) -> dict[str, Any]:
         """Return plain JSON data."""
         estimates = {name: estimate.to_dict() for name, estimate in self.estimates.items()}

@@ -77,7 +77,7 @@ def tessellate(sites: Frame, workspace: Workspace, ranks: Ranks = ALONE) -> Tess
             owned,
             workspace.threads,
         )
-        clipper = _Clipper(sites, points, grid, scene, workspace)
+        clipper = _Clipper(sites, grid, scene, workspace)
         if len(delicate := np.flatnonzero(cells.state == DELICATE)):
             cells = clipper.finish(cells, delicate, _NO_TREE)
             cells = clipper.finish(cells, _beside_twins(cells, delicate), _NO_TREE)
@@ -178,10 +178,8 @@ def _spare_bonds(count: int) -> int:
 class _Clipper:
     """Clips chosen cells, and appends their bonds after those that wrapping has stored."""
 
-    def __init__(
-        self, sites: Frame, points: NDArray, grid: Grid, scene: Scene, workspace: Workspace
-    ) -> None:
-        self._sites, self._points, self._grid, self._scene = sites, points, grid, scene
+    def __init__(self, sites: Frame, grid: Grid, scene: Scene, workspace: Workspace) -> None:
+        self._sites, self._grid, self._scene = sites, grid, scene
         self._threads = workspace.threads
         self._free = len(sites) * BONDS_PER_SITE
 

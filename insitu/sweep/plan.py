@@ -17,7 +17,7 @@ from pydantic import (
 )
 
 from insitu.errors import InputError, listing
-from insitu.settings import Settings, read_toml
+from insitu.settings import ANY_CASE, Settings, read_toml
 from insitu.sweep.axes import Axis, Temperatures
 from insitu.sweep.slurm import Slurm
 from insitu.systems import System
@@ -38,7 +38,6 @@ DIRECTIONS = {
 _MELT_STEPS = 2000
 
 Name = Annotated[str, Field(min_length=1, max_length=200)]
-_any_case = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 _one_or_more = BeforeValidator(lambda value: [value] if isinstance(value, Mapping) else value)
 
 
@@ -49,7 +48,7 @@ class Steps(Settings):
     least: PositiveInt | None = None
     most: PositiveInt = 100_000
     every: PositiveInt = 200
-    until: Annotated[Literal["converged", "transition", "limit"], _any_case] = "converged"
+    until: Annotated[Literal["converged", "transition", "limit"], ANY_CASE] = "converged"
     population_error: float = Field(default=0.02, gt=0, lt=1)
     response_error: float = Field(default=0.2, gt=0, lt=1)
     checkpoint_seconds: PositiveFloat = 30.0
@@ -59,13 +58,13 @@ class Route(Settings):
     """An entry of `paths`: how its points are reached."""
 
     kind: Annotated[
-        Literal["independent", "cooling", "heating", "compression", "decompression"], _any_case
+        Literal["independent", "cooling", "heating", "compression", "decompression"], ANY_CASE
     ] = "independent"
     name: Name | None = None
     start: Name = "melt"
     start_temperature: PositiveFloat | None = None
     start_steps: NonNegativeInt | None = None
-    coupling: Annotated[Literal["isotropic", "per-axis"], _any_case] = "isotropic"
+    coupling: Annotated[Literal["isotropic", "per-axis"], ANY_CASE] = "isotropic"
     temperatures: Temperatures | None = None
     pressures: Axis | None = None
     steps: Steps | None = None
@@ -128,7 +127,7 @@ class Plan(Settings):
     systems: Annotated[tuple[Family, ...], _one_or_more, Field(min_length=1)] = (Family(),)
     paths: Annotated[tuple[Route, ...], _one_or_more, Field(min_length=1)] = (Route(),)
     replicas: PositiveInt = 1
-    engine: Annotated[Literal["lammps", "hoomd"], _any_case] = "lammps"
+    engine: Annotated[Literal["lammps", "hoomd"], ANY_CASE] = "lammps"
     molecules: int = 1000
     seed: NonNegativeInt = 0
     steps: Steps = Steps()

@@ -48,7 +48,4 @@ def has_converged(populations: NDArray, response: Response, steps: Steps) -> boo
     earlier, later = (part.mean(axis=1) for part in np.array_split(late, 2, axis=1))
     # The means of two halves differ by twice the standard error of the whole.
     error = max(mean_and_error(late)[1].max(), abs(later - earlier).max() / 2)
-    wanted = [response.cp, response.kappa_t] if response.cp.available else [response.cv]
-    return error <= steps.population_error and all(
-        estimate.error <= steps.response_error * estimate.value for estimate in wanted
-    )
+    return error <= steps.population_error and response.is_known_to(steps.response_error)
