@@ -290,7 +290,7 @@ class Recorder:
 
     def log_cost(self, step: int, share: float, aloud: bool = False) -> None:
         if not math.isnan(share):
-            message = f"{self.samples:,} samples; the analysis took {share:.2%} of the run's time"
+            message = f"the analysis took {share:.2%} of the run's time"
             (self.tell if aloud else self.event)("cost", step, message, share=share)
 
     def close(self, step: int) -> None:
