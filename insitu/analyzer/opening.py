@@ -57,7 +57,7 @@ def open_log(folder: Path | None, header: Header, options: Options, *, may_resum
 
 
 def _why_not_continued(earlier: Run, header: Header, may_resume: bool) -> str | None:
-    first = next(part.header for part in earlier.parts if part.header.stage == earlier.header.stage)
+    first = earlier.last_stage[0].header
     is_at_origin = header.start_step == earlier.parts[0].header.start_step
     if not may_resume or is_at_origin or header.start_step <= first.start_step:
         return "this one starts from the beginning"

@@ -89,7 +89,7 @@ class Pipeline:
                 header = self.columns.header(engine, frame.step, initial)
                 self.recorder, clock = open_log(self.folder, header, options, may_resume=is_live)
                 news = self.recorder.greet(self.columns.greeting(self.folder), warnings, initial)
-                opening = clock, self.recorder.samples, news
+                opening = clock, self.recorder.earlier_samples, news
         self._clock, self._samples, news = ranks.from_root(opening)
         self._act_on(news)
         self.keeper.save_snapshot()

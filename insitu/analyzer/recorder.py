@@ -57,7 +57,7 @@ class Recorder:
         self.writer, self._options = Writer(folder, header, say), options
         self.statistics = Statistics(self.writer, self._window_ends, self._obstructed)
         self.transitions: list[LoggedTransition] = []
-        self.samples = 0
+        self.earlier_samples = 0  # from before a restart
         self._detector = TransitionDetector()
         self._recent: deque[tuple[int, float, float]] = deque(maxlen=4096)  # density, enthalpy
         self._window_after: int | None = None  # of the latest transition; NO_WINDOW until it begins
@@ -113,7 +113,6 @@ class Recorder:
                 "skipped", step, message, warn=True, details=getattr(observation, "__notes__", [])
             )
         else:
-            self.samples += 1
             self.writer.row(layout.SAMPLES, (sample[name] for name in self.writer.header.columns))
             populations = {label: sample[label] for label in self.writer.header.labels}
             self._remember(state, sample)
@@ -267,13 +266,12 @@ class Recorder:
 
     def restore(self, run: Run) -> None:
         """Carry on from a log, by showing its samples to the detector again."""
-        header = next(part.header for part in run.parts if part.header.stage == run.header.stage)
-        self._opening = header
+        header = self._opening = run.last_stage[0].header
         rows = run.last_stage_rows(layout.SAMPLES, header.columns)
         columns = [header.columns.index(label) for label in header.labels]
         for step, row in zip(rows[:, 0].tolist(), rows[:, columns], strict=True):
             self._update_detector(step, dict(zip(header.labels, row.tolist(), strict=True)))
-        self.samples, self.transitions = len(rows), list(run.transitions)
+        self.earlier_samples, self.transitions = len(rows), list(run.transitions)
         for row in rows[-_SIDE_SAMPLES:].tolist():
             step, _, _, pressure, volume, density, energy = row[:7]
             enthalpy = energy + pressure * volume * header.units.pv_to_energy

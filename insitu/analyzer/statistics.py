@@ -112,8 +112,8 @@ class Statistics:
 
     def _steady_state(self, state: State) -> SteadyState:
         if self._steady is None:
-            pressure = None if math.isnan(state.set_pressure) else state.set_pressure
-            held = SetPoints(state.set_temperature, pressure, state.thermo.molecules or 1)
+            molecules = state.thermo.molecules or 1
+            held = SetPoints.logged(state.set_temperature, state.set_pressure, molecules)
             self._steady = SteadyState(held, self._writer.header.units)
             self.window, self._obstacle = state.step, ""
         return self._steady
@@ -175,10 +175,9 @@ class Statistics:
             self._responses.append((self.step, run.response))
         if run.curves and (record := run.curves[-1])["stage"] == run.header.stage:
             self.curves.reach = record["reach"]
-            parts = [part for part in run.parts if part.header.stage == run.header.stage]
             tracers = (
                 one
-                for part in parts
+                for part in run.last_stage
                 for one in Tracers.all_in(part.read(layout.TRACERS))
                 if one.step <= part.last_step
             )

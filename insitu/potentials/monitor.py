@@ -42,7 +42,7 @@ def force_errors(committee: Committee, whole: Frame, ranks: Ranks = ALONE) -> ND
     edges = np.arange(ranks.size + 1) * len(whole) // ranks.size
     first, stop = edges[ranks.rank : ranks.rank + 2].tolist()
     turned = whole.select(np.roll(np.arange(len(whole)), -first))
-    threads = thread_count() if ranks.size == 1 else 1
+    threads = thread_count(ranks.default_threads)
     with ranks.together():
         elements = committee.element_indices(turned)
         forces = committee.evaluator.forces(

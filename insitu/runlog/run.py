@@ -33,10 +33,13 @@ class Run:
         path: the folder.
         header: the engine, versions, units, model, species and settings of the latest part.
         parts: the parts that make up the run, earliest first.
+        last_stage: those since the step counter was last set back.
     """
 
     def __init__(self, path: Path, parts: list[Part]) -> None:
         self.path, self.parts, self.header = path, parts, parts[-1].header
+        self.last_stage = [part for part in parts if part.header.stage == self.header.stage]
+        self._last_stage_rows: dict[str, NDArray[np.float64]] = {}
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -90,10 +93,9 @@ class Run:
         if ends and ends[-1]["step"] >= step:  # a transition was found after the last row
             return None
         with self._reading(layout.THERMO):
-            held = SetPoints(
-                temperature, None if math.isnan(pressure) else pressure, int(molecules)
+            state = SteadyState(
+                SetPoints.logged(temperature, pressure, molecules), self.header.units
             )
-            state = SteadyState(held, self.header.units)
             state.extend(*rows[rows[:, -1] == window, 1:5].T)
             return int(window), state
 
@@ -213,9 +215,11 @@ class Run:
         return f"<p>{'<br>'.join(map(escape, lines))}</p>{table}"
 
     def last_stage_rows(self, name: str, columns: Sequence[str]) -> NDArray[np.float64]:
-        """The rows of a table since the step counter was last set back."""
-        parts = [part for part in self.parts if part.header.stage == self.header.stage]
-        return np.concatenate([part.table(name, columns) for part in parts])
+        """The rows of a table in the last stage, which a restart asks for more than once."""
+        if name not in self._last_stage_rows:
+            tables = [part.table(name, columns) for part in self.last_stage]
+            self._last_stage_rows[name] = np.concatenate(tables)
+        return self._last_stage_rows[name]
 
     def _table(self, name: str, columns: Sequence[str]) -> "pd.DataFrame":
         import pandas as pd

@@ -31,6 +31,11 @@ class SetPoints(NamedTuple):
     pressure: float | None
     molecules: int
 
+    @classmethod
+    def logged(cls, temperature: float, pressure: float, molecules: float) -> "SetPoints":
+        """From a row of the log, where no pressure is NaN."""
+        return cls(temperature, None if math.isnan(pressure) else pressure, int(molecules))
+
 
 class SteadyState:
     """Gives response functions only if the run really is at its set points."""

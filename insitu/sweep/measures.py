@@ -61,10 +61,8 @@ def _response(run: Run, thermo: dict[str, NDArray]) -> Response:
     """From the whole run, since the log's own windows restart where the network sees a change."""
     if (thermo["window"] == layout.NO_WINDOW).all():
         return run.response  # which says why this ensemble has no fluctuation formula
-    temperature, pressure = thermo["set_temperature"][-1], thermo["set_pressure"][-1]
-    held = SetPoints(
-        temperature, None if math.isnan(pressure) else pressure, thermo["molecules"][-1]
-    )
+    names = "set_temperature", "set_pressure", "molecules"
+    held = SetPoints.logged(*(thermo[name][-1] for name in names))
     state = SteadyState(held, run.header.units)
     state.extend(*(thermo[name] for name in ("temperature", "pressure", "volume", "energy")))
     return state.response()

@@ -48,8 +48,9 @@ class LammpsAnalyzer(Analyzer):
         wrappers: dict[str, Callable[..., None]] = {
             "command": self._command,
             "commands_list": self._commands_list,
+            "commands_string": self._commands_string,
+            "file": self._file,
         }
-        wrappers |= {"commands_string": self._commands_string, "file": self._file}
         self._unwrappers = [wrap_method(lmp, name, around) for name, around in wrappers.items()]
 
     def refresh(self) -> None:
