@@ -4,34 +4,36 @@ import tomllib
 from collections.abc import Mapping
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self, get_args, get_origin
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from insitu.errors import InputError
 
 MAX_SETTINGS_BYTES = 1 << 20
 
-ANY_CASE = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
-"""Marks a choice of words that may be typed in any letter case."""
-
 
 class Settings(BaseModel):
-    """Base of every settings class: immutable, finite, and strict about its keys."""
+    """Base of every settings class: immutable, finite, and strict about its keys.
+
+    Keys, and the words of a `Literal` choice, may be typed in any letter case.
+    """
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, extra="forbid", defer_build=True)
 
     @model_validator(mode="before")
     @classmethod
-    def _name_unknown_keys(cls, values: Any) -> Any:
+    def _as_typed(cls, values: Any) -> Any:
         if not isinstance(values, Mapping):
             return values
         known = list(cls.model_fields)
         lowered = with_lower_keys(values)
-        for key in lowered:
+        for key, value in lowered.items():
             if key not in known:
                 guess = "".join(f" (is it '{k}'?)" for k in get_close_matches(key, known, n=1))
                 raise ValueError(f"unknown key '{key}'{guess}; valid keys: {', '.join(known)}")
+            if isinstance(value, str) and _is_choice(cls.model_fields[key].annotation):
+                lowered[key] = value.lower()
         return lowered
 
     @classmethod
@@ -42,6 +44,10 @@ class Settings(BaseModel):
         except ValidationError as error:
             problems = "; ".join(_explain(problem) for problem in error.errors())
             raise InputError(f"{source}: {problems}") from None
+
+
+def _is_choice(annotation: Any) -> bool:
+    return any(get_origin(kind) is Literal for kind in (annotation, *get_args(annotation)))
 
 
 def with_lower_keys(values: Mapping[str, Any]) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from insitu.engines.selftest import require_shared_libraries
 
 PACKAGE = Path(insitu.__file__).parent
 LAYERS = [
-    "version errors progress",
+    "version errors names progress",
     "frame jit ranks threads settings storage",
     "simd",
     "monitor structure series systems trajectories",

@@ -14,6 +14,7 @@ from insitu.analyzer.pipeline import Pipeline
 from insitu.analyzer.state import Engine
 from insitu.errors import InputError
 from insitu.frame import Frame
+from insitu.names import shares
 from insitu.phases.classifier import Classifier
 from insitu.runlog import LoggedTransition, Run, layout, open_run
 from insitu.series import DiffusionEstimate, Response
@@ -181,5 +182,4 @@ class Analyzer:
     def __repr__(self) -> str:
         if self._pipeline is None:
             return "<Analyzer, waiting for particles>"
-        shares = ", ".join(f"{name} {x:.1%}" for name, x in self.populations.items() if x)
-        return f"<Analyzer at step {self.step:,}: {shares}>"
+        return f"<Analyzer at step {self.step:,}: {shares(self.populations)}>"

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from insitu.runlog.layout import ALL_CRYSTALS
-from insitu.settings import ANY_CASE, Settings
+from insitu.settings import Settings
 
 DEFAULT_MODEL = "csw"
 
@@ -28,7 +28,7 @@ class Options(Settings):
 
     temperature: PositiveFloat | Callable[[int], float] | None = None
     pressure: float | Callable[[int], float | None] | None = None
-    ensemble: Annotated[Literal["npt", "nvt"], ANY_CASE] | None = None
+    ensemble: Literal["npt", "nvt"] | None = None
     molecules: PositiveInt | None = None
     thermo_every: int | None = Field(default=None, ge=1, le=_LONGEST_PERIOD)
     slow_every: PositiveInt = 5

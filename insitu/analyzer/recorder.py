@@ -14,8 +14,8 @@ from insitu.analyzer.options import Options
 from insitu.analyzer.state import State, remarks
 from insitu.analyzer.statistics import IN_TRANSITION, Statistics
 from insitu.monitor import Alarm
+from insitu.names import UNKNOWN
 from insitu.phases.classifier import SHIPPED
-from insitu.phases.model import UNKNOWN
 from insitu.runlog import LoggedTransition, Run, Side, layout
 from insitu.runlog.layout import Header
 from insitu.runlog.writer import Writer

@@ -1,7 +1,6 @@
 """What `run` and `classify` share: the options of the analysis, and its results."""
 
 import re
-from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -9,6 +8,7 @@ import typer
 
 from insitu.cli.common import messages, print_json, results
 from insitu.errors import InputError
+from insitu.names import shares
 
 if TYPE_CHECKING:
     from insitu.runlog import Run
@@ -51,11 +51,6 @@ def parse_species(texts: list[str] | None) -> dict[str, list[str]] | None:
             name, types = parse_pair("--species", part)
             species.setdefault(name, []).extend(types.replace(",", " ").split())
     return species or None
-
-
-def shares(populations: Mapping[str, float]) -> str:
-    present = {name: share for name, share in populations.items() if share >= 0.0005}
-    return "  ".join(f"{name} {share:.1%}" for name, share in present.items())
 
 
 def finish(folder: Path, plot: Path | None, json: bool) -> None:

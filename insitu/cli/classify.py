@@ -10,6 +10,7 @@ import typer
 from insitu.cli import analysis
 from insitu.cli.common import JsonFlag, messages, print_json, progress_bar, results
 from insitu.errors import InputError
+from insitu.names import shares
 
 _MOST_ROWS = 20
 
@@ -54,9 +55,7 @@ def classify(
         def show(sample: dict[str, float]) -> None:
             populations = {label: sample[label] for label in labels}
             rows.append({"step": sample["step"], "populations": populations})
-            progress(
-                f"step {sample['step']:,}  {analysis.shares(populations)}", trajectory.progress, 1
-            )
+            progress(f"step {sample['step']:,}  {shares(populations)}", trajectory.progress, 1)
 
         try:
             analyzer = replay(
@@ -82,7 +81,7 @@ def classify(
         return
     shown = rows[:: -(-len(rows) // _MOST_ROWS)]
     for row in shown if shown[-1] is rows[-1] else [*shown, rows[-1]]:
-        results.print(f"step {row['step']:>12,}  {analysis.shares(row['populations'])}")
+        results.print(f"step {row['step']:>12,}  {shares(row['populations'])}")
     for transition in analyzer.transitions:
         results.print(f"Transition {transition}")
 

@@ -83,7 +83,7 @@ def validate(
                 }
                 start = atoms_of(source.frames[-1], types)
                 outcome = run_committee(
-                    committee, start, run, progress=progress, engine=engine.lower(), **settings
+                    committee, start, run, progress=progress, engine=engine, **settings
                 )
                 if outcome.stopped:
                     messages.print(f"insitu: alarms stopped the run at {outcome.time:g} ps")
@@ -142,8 +142,8 @@ def interface(
     analysis = Interface(
         options.load_committee(model, model_units) if model else None,
         types=types,
-        geometry=geometry.lower(),
-        axis=axis.lower(),
+        geometry=geometry,
+        axis=axis,
         surface=surface,
         bin_width=bin_width,
         timestep=timestep or source.timestep,

@@ -66,4 +66,4 @@ def load_examples(paths: Sequence[Path], **options: Any) -> list[Any]:
 
 def ensemble_of(ensemble: str | None, pressure: float | None) -> dict[str, Any]:
     usual = "nvt" if pressure is None else "npt"
-    return {"ensemble": (ensemble or usual).lower(), "pressure": pressure}
+    return {"ensemble": ensemble or usual, "pressure": pressure}

@@ -50,7 +50,7 @@ def train(
             progress=progress,
             on_round=show,
             members=members,
-            selection=selection.lower(),
+            selection=selection,
             max_frames=max_frames,
             final_steps=steps,
             round_steps=max(steps // 10, 1),

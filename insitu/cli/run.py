@@ -10,6 +10,7 @@ import typer
 from insitu.cli import analysis
 from insitu.cli.common import JsonFlag, messages, progress_bar
 from insitu.errors import InputError, listing, require
+from insitu.names import shares
 from insitu.progress import Progress
 
 _SECONDS_BETWEEN_LINES = 2.0  # without a terminal; the gaps then grow
@@ -119,7 +120,7 @@ class _Display:
         self._began, self._next_line = time.monotonic(), 0.0
 
     def __call__(self, step: int, populations: Mapping[str, float]) -> None:
-        text = f"step {step:,}  {analysis.shares(populations)}"
+        text = f"step {step:,}  {shares(populations)}"
         self._progress(text, step, self._steps)
         elapsed = time.monotonic() - self._began
         if not messages.is_terminal and elapsed >= self._next_line:

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from importlib import import_module
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 from zipfile import BadZipFile
 
 import numpy as np
@@ -15,11 +15,11 @@ from numpy.typing import NDArray
 from pydantic import Field, NonNegativeInt, PositiveFloat, model_validator
 
 from insitu.errors import InputError, listing, require_engine
+from insitu.names import ENGINES
 from insitu.settings import Settings
 from insitu.storage import writing
-from insitu.systems import Configuration, System
+from insitu.systems import Configuration, Coupling, System
 
-ENGINES = {"hoomd": "HoomdDriver", "lammps": "LammpsDriver"}
 CHECKPOINT_FORMAT = 1
 
 Arrays = Mapping[str, NDArray[Any]]
@@ -65,7 +65,7 @@ class Setup(Settings):
 
     system: System
     schedule: Schedule
-    coupling: Literal["isotropic", "per-axis"]
+    coupling: Coupling
     seed: int = Field(ge=0)
 
     @property
@@ -81,10 +81,12 @@ class Driver(ABC):
         simulation: the `hoomd.Simulation` or `lammps` object.
         system: what is simulated.
         schedule: the current set points.
+        is_root: whether this is the first of the ranks that share the simulation.
     """
 
     engine: str
     simulation: Any
+    is_root = True
 
     def __init__(self, setup: Setup) -> None:
         self._setup = setup
@@ -224,7 +226,7 @@ def _engine_name(engine: str) -> str:
 
 def _driver_class(engine: str) -> Callable[[Setup, Configuration | Arrays], Driver]:
     require_engine(engine)
-    return getattr(import_module(f"insitu.engines.{engine}.build"), ENGINES[engine])
+    return import_module(f"insitu.engines.{engine}.build").EngineDriver
 
 
 def _write_atomically(path: Path, arrays: dict[str, Any]) -> None:

@@ -7,9 +7,10 @@ from contextlib import contextmanager
 from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import (
+    AfterValidator,
     Field,
     NonNegativeInt,
     PositiveFloat,
@@ -22,10 +23,11 @@ from insitu.analyzer.options import Options
 from insitu.engines.attach import attach
 from insitu.engines.driver import Driver, build, restore
 from insitu.errors import InputError, listing, require_engine
+from insitu.names import EngineName
 from insitu.runlog.writer import require_no_live_writer
-from insitu.settings import ANY_CASE, Settings
+from insitu.settings import Settings
 from insitu.storage import read_versioned_json
-from insitu.systems import System, starting_configuration
+from insitu.systems import Coupling, System, starting_configuration
 
 CHECKPOINT, JOB = "checkpoint.npz", "job.json"
 MELTING_STEPS = 1500
@@ -43,13 +45,13 @@ class Job(Settings):
         analysis: settings for `attach`.
     """
 
-    engine: Annotated[Literal["hoomd", "lammps"], ANY_CASE] = "lammps"
+    engine: EngineName = "lammps"
     system: System = Field(default_factory=System)
-    start: Annotated[str, ANY_CASE] = "melt"
+    start: Annotated[str, AfterValidator(str.lower)] = "melt"
     density: PositiveFloat | None = None
     temperature: PositiveFloat | tuple[PositiveFloat, PositiveFloat]
     pressure: float | tuple[float, float] | None = None
-    coupling: Annotated[Literal["isotropic", "per-axis"], ANY_CASE] = "isotropic"
+    coupling: Coupling = "isotropic"
     steps: PositiveInt = 100_000
     seed: NonNegativeInt = 1
     checkpoint_every: PositiveInt | None = None
@@ -108,18 +110,17 @@ def run_job(
         _stopping_on_signals() as watch,
         restore(job.engine, job.system, checkpoint) if is_resumed else _started(job) as driver,
     ):
-        is_root = job.engine == "hoomd" or driver.simulation.extract_setting("world_rank") == 0
         if driver.step >= job.steps:
-            return driver.step, is_root
+            return driver.step, driver.is_root
         with attach(driver, **job.analysis | {"log": folder, "on_sample": on_sample}) as analyzer:
             watch(analyzer)
-            if is_root and not is_resumed:
+            if driver.is_root and not is_resumed:
                 _set_aside(checkpoint)
                 (folder / JOB).write_text(json.dumps({"format": 1, **job.identity}, indent=2))
             while driver.step < job.steps and not analyzer.stopped:
                 driver.run(min(period - driver.step % period, job.steps - driver.step))
                 driver.save(checkpoint)
-        return driver.step, is_root
+        return driver.step, driver.is_root
 
 
 def _require_same(job: Job, folder: Path) -> None:

@@ -10,6 +10,7 @@ from pydantic import Field, model_validator
 
 from insitu.errors import InputError, require_engine
 from insitu.frame import Frame
+from insitu.names import EngineName
 from insitu.potentials import Committee
 from insitu.potentials.elements import frame_of
 from insitu.potentials.units import BOLTZMANN
@@ -25,7 +26,7 @@ _LIGHT = 4.0  # u
 class Conditions(Settings):
     """Temperature in K, pressure in bar and the time step in fs."""
 
-    engine: Literal["lammps", "hoomd"] = "lammps"
+    engine: EngineName = "lammps"
     ensemble: Literal["nve", "nvt", "npt"] = "nvt"
     temperature: float = Field(300.0, gt=0, le=1e5)
     pressure: float | None = None

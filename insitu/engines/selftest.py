@@ -12,15 +12,15 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from insitu.errors import InputError, listing
+from insitu.names import ENGINES, EngineName
 
-_ENGINES = ("hoomd", "lammps")
 _MUST_BE_SHARED = {"MPI": r"libmpi(ch|_cray|_intel)?\.so", "Python": r"libpython3\.\d+\.so"}
 
 
-def engines_that_fit() -> list[str]:
+def engines_that_fit() -> list[EngineName]:
     """Load all that a run would into this process, and see which libraries that brings."""
     import_module("insitu.engines.attach")
-    if not (engines := [name for name in _ENGINES if find_spec(name)]):
+    if not (engines := [name for name in ENGINES if find_spec(name)]):
         raise InputError(f"{sys.executable} can import neither hoomd nor lammps")
     uses_mpi = "hoomd" in engines and import_module("hoomd").version.mpi_enabled
     if "lammps" in engines:

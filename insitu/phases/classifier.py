@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from insitu.errors import InputError, listing
 from insitu.frame import Frame
+from insitu.names import UNKNOWN, shares
 from insitu.phases import order
-from insitu.phases.model import HEADER, UNKNOWN, Model
+from insitu.phases.model import HEADER, Model
 from insitu.phases.network import label_sites
 from insitu.ranks import ALONE, Ranks
 from insitu.structure.descriptors import Describer
@@ -62,8 +63,7 @@ class Classification:
         return weights
 
     def __repr__(self) -> str:
-        shares = listing(f"{name} {x:.1%}" for name, x in self.populations.items() if x)
-        return f"<Classification of {len(self.codes)} sites: {shares}>"
+        return f"<Classification of {len(self.codes)} sites: {shares(self.populations)}>"
 
 
 class Classifier:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from pydantic import AfterValidator, Field, model_validator
 
 from insitu.errors import InputError, listing
+from insitu.names import UNKNOWN
 from insitu.phases.network import LARGEST_INPUT, MAX_WIDTH, Network, packed
 from insitu.settings import Settings
 from insitu.storage import read_arrays, read_versioned_json
@@ -21,7 +22,6 @@ from insitu.structure.descriptors import Describer, Descriptors
 MODEL_FORMAT = 1
 MAX_PHASES = 100
 MAX_MODEL_BYTES = 256 << 20
-UNKNOWN = "unknown"
 HEADER, ARRAYS, CARD = "model.json", "weights.npz", "card.md"
 
 # Phases name columns of `run.samples`, beside these.

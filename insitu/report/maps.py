@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from insitu.errors import InputError, listing
+from insitu.names import shares
 from insitu.report.charts import Array, Chart, Marker, Panel, Series, strokes
 from insitu.report.colours import ALARM, INK, ink_on, phase_colours
 from insitu.report.text import shown
@@ -170,16 +171,14 @@ def _standing(point: Mapping[Any, Any]) -> str:
     return {"done": "state point", "failed": "failed"}.get(point["status"], "not finished")
 
 
-def shares(point: Mapping[Any, Any], labels: tuple[str, ...]) -> str:
-    ranked = sorted(((point[label], label) for label in labels), reverse=True)
-    return ", ".join(f"{share:.1%} {label}" for share, label in ranked if share >= 0.0005)
-
-
 def _hint(point: Mapping[Any, Any], labels: tuple[str, ...]) -> str:
     lines = [f"T = {point['temperature']:g}, P = {point['pressure']:g} ({point['path']})"]
     if point["status"] != "done":
         return "\n".join([*lines, point["status"]])
-    lines += [shares(point, labels), f"density {shown(point['density'])}"]
+    lines += [
+        shares({label: point[label] for label in labels}),
+        f"density {shown(point['density'])}",
+    ]
     if point["thermodynamic_phase"]:
         lines.append(f"by thermodynamics: {point['thermodynamic_phase']}")
     return "\n".join(lines)

@@ -84,11 +84,6 @@ def chart(drawn: Chart | None) -> Block | None:
     return {"kind": "plot", "title": printable(drawn.title), **plot(drawn)} if drawn else None
 
 
-def figure(drawn: Any) -> Block:
-    """A Plotly figure whose layout has a height."""
-    return {"kind": "plot", "title": "", **json.loads(drawn.to_json())}
-
-
 def spheres(snapshot: Snapshot | None) -> Block | None:
     if snapshot is None:
         return None

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from insitu.errors import InputError
+from insitu.names import shares
 from insitu.progress import Progress
 from insitu.report import maps, page
 from insitu.report.charts import Chart
@@ -112,7 +113,7 @@ def _run(
 
 
 def _results(row: Mapping[Any, Any], labels: tuple[str, ...]) -> Block | None:
-    rows = [("populations", maps.shares(row, labels))]
+    rows = [("populations", shares({label: row[label] for label in labels}))]
     rows.append(("phase by thermodynamics", row["thermodynamic_phase"]))
     for name in QUANTITIES:
         value, error = row[name], row.get(f"{name}_error", math.nan)

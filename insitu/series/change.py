@@ -4,8 +4,9 @@ from collections import deque
 from collections.abc import Iterable
 from statistics import median
 
+from insitu.names import UNKNOWN
 from insitu.series.history import PERSISTENCE, History, Populations, Sample
-from insitu.series.transition import OTHER, UNKNOWN, Transition
+from insitu.series.transition import OTHER, Transition
 from insitu.series.watch import SMALLEST_CHANGE
 
 ABRUPT_SHARE, ABRUPT_INTERVALS = 0.7, 3

@@ -5,9 +5,10 @@ import operator
 from collections.abc import Mapping
 
 from insitu.errors import InputError
+from insitu.names import UNKNOWN
 from insitu.series.change import BEFORE_WINDOW, LARGE_CHANGE, Change, typical
 from insitu.series.history import PERSISTENCE, WHOLESALE_CHANGE, History, Populations, Sample
-from insitu.series.transition import UNKNOWN, Transition
+from insitu.series.transition import Transition
 from insitu.series.watch import Departure, Watch
 
 OPENING = 12  # samples in which the very first one counts as a state of its own

@@ -6,7 +6,6 @@ from typing import Any, Self
 
 from insitu.series.checks import reading_record
 
-UNKNOWN = "unknown"  # the population of particles that fit no phase
 OTHER = "other"  # the particles that the populations leave out
 
 

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from insitu.errors import FrameError, InputError, listing
 from insitu.frame import Frame
+from insitu.names import BEAD_TYPES, BODY, HYDROXYL, WATER
 from insitu.ranks import ALONE, Ranks
 
 Type: TypeAlias = int | str
@@ -16,8 +17,8 @@ Species: TypeAlias = Mapping[str, Type | Iterable[Type]]
 
 NOT_A_SITE = -1
 
-_BUILT_PREFIX = "CSW_"  # the type names of the systems that insitu builds
-_BUILT_SITES = ("W", "A")
+_BUILT_SITES = {"W": WATER, "A": HYDROXYL}
+_BUILT_TYPES = {*BEAD_TYPES, BODY}
 _LARGEST_TABLE = 1 << 16
 
 
@@ -84,7 +85,7 @@ class SiteSelector:
     @property
     def is_built(self) -> bool:
         """Whether the sites are those of a system that insitu built."""
-        return all(type_.startswith(_BUILT_PREFIX) for type_ in self._kind_of)
+        return self._kind_of.keys() <= _BUILT_TYPES
 
     def select(self, frame: Frame, ranks: Ranks = ALONE) -> Sites:
         """The sites of a frame."""
@@ -107,9 +108,8 @@ class SiteSelector:
 
 def _obvious_species(present: Mapping[str, str], known: Sequence[str]) -> Species:
     names = list(present.values())
-    if names and all(name.startswith(_BUILT_PREFIX) for name in names):
-        built = {name: _BUILT_PREFIX + name for name in _BUILT_SITES}
-        return {known[0]: list(built.values())} if len(known) == 1 else built
+    if names and _BUILT_TYPES.issuperset(names):
+        return {known[0]: list(_BUILT_SITES.values())} if len(known) == 1 else _BUILT_SITES
     if not known and names:
         return {name: name for name in names}
     if len(names) == 1:

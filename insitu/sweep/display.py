@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from insitu.phases.model import UNKNOWN
+from insitu.names import UNKNOWN
 from insitu.sweep.majority import MAJORITY
 
 MOST_ROWS = 40

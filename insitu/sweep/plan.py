@@ -17,10 +17,11 @@ from pydantic import (
 )
 
 from insitu.errors import InputError, listing
-from insitu.settings import ANY_CASE, Settings, read_toml
+from insitu.names import EngineName
+from insitu.settings import Settings, read_toml
 from insitu.sweep.axes import Axis, Temperatures
 from insitu.sweep.slurm import Slurm
-from insitu.systems import System
+from insitu.systems import Coupling, System
 from insitu.systems.model import Damping, Site, Tail
 from insitu.systems.starts import STARTS
 
@@ -48,7 +49,7 @@ class Steps(Settings):
     least: PositiveInt | None = None
     most: PositiveInt = 100_000
     every: PositiveInt = 200
-    until: Annotated[Literal["converged", "transition", "limit"], ANY_CASE] = "converged"
+    until: Literal["converged", "transition", "limit"] = "converged"
     population_error: float = Field(default=0.02, gt=0, lt=1)
     response_error: float = Field(default=0.2, gt=0, lt=1)
     checkpoint_seconds: PositiveFloat = 30.0
@@ -57,14 +58,14 @@ class Steps(Settings):
 class Route(Settings):
     """An entry of `paths`: how its points are reached."""
 
-    kind: Annotated[
-        Literal["independent", "cooling", "heating", "compression", "decompression"], ANY_CASE
-    ] = "independent"
+    kind: Literal["independent", "cooling", "heating", "compression", "decompression"] = (
+        "independent"
+    )
     name: Name | None = None
     start: Name = "melt"
     start_temperature: PositiveFloat | None = None
     start_steps: NonNegativeInt | None = None
-    coupling: Annotated[Literal["isotropic", "per-axis"], ANY_CASE] = "isotropic"
+    coupling: Coupling = "isotropic"
     temperatures: Temperatures | None = None
     pressures: Axis | None = None
     steps: Steps | None = None
@@ -127,7 +128,7 @@ class Plan(Settings):
     systems: Annotated[tuple[Family, ...], _one_or_more, Field(min_length=1)] = (Family(),)
     paths: Annotated[tuple[Route, ...], _one_or_more, Field(min_length=1)] = (Route(),)
     replicas: PositiveInt = 1
-    engine: Annotated[Literal["lammps", "hoomd"], ANY_CASE] = "lammps"
+    engine: EngineName = "lammps"
     molecules: int = 1000
     seed: NonNegativeInt = 0
     steps: Steps = Steps()

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from insitu.phases.model import UNKNOWN
+from insitu.names import UNKNOWN
 from insitu.sweep import refinement, thermodynamics
 from insitu.sweep.majority import MIXED, majority
 from insitu.sweep.point import Point

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from insitu.frame import Frame
-from insitu.systems.model import BEAD_TYPES, HYDROXYL, TAIL, WATER, System
+from insitu.names import BEAD_TYPES, HYDROXYL, TAIL, WATER
+from insitu.systems.model import System
 
 
 @dataclass(frozen=True, eq=False)

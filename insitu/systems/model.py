@@ -1,16 +1,17 @@
 """`System`: the molecules and every parameter of their model, in reduced units."""
 
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, PositiveFloat, field_validator, model_validator
 
 from insitu.errors import listing
+from insitu.names import HYDROXYL, TAIL, WATER
 from insitu.settings import Settings
 
-WATER, HYDROXYL, TAIL, BODY = "CSW_W", "CSW_A", "CSW_tail", "CSW_body"
-BEAD_TYPES = {WATER: 1, HYDROXYL: 2, TAIL: 3}
+Coupling = Literal["isotropic", "per-axis"]
+"""Whether a barostat scales the box as a whole, or lets each length relax."""
 
 _WATER_TIMESTEP = 0.01
 _MIXTURE_TIMESTEP = 0.008

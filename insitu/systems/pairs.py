@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from insitu.systems.model import HYDROXYL, TAIL, WATER, System, Tail
+from insitu.names import HYDROXYL, TAIL, WATER
+from insitu.systems.model import System, Tail
 
 Values = NDArray[np.float64]
 

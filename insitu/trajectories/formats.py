@@ -51,7 +51,7 @@ def read(
             types. By default the first of those that it has.
     """
     path = _existing(path)
-    format = format or _format_of(path)
+    format = format.lower() if format else _format_of(path)
     if format not in FORMATS:
         raise InputError(f"there is no format {format!r}: choose from {listing(FORMATS)}")
     if format in _BINARY and path.suffix == ".gz":

@@ -7,7 +7,8 @@ It takes under two minutes on one core, and fails if they differ by over three s
 
 import numpy as np
 
-from insitu.engines.driver import ENGINES, build
+from insitu.engines.driver import build
+from insitu.names import ENGINES
 from insitu.systems import System, starting_configuration
 
 TEMPERATURE, PRESSURE = 0.65, 0.25

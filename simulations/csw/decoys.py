@@ -13,7 +13,7 @@ from foreign import relaxed
 from states import DATA
 
 from insitu import Frame
-from insitu.systems import BEAD_TYPES
+from insitu.names import BEAD_TYPES
 from insitu.trajectories.gsd_files import open_gsd, write_frame
 
 DECOYS = 48

@@ -16,7 +16,8 @@ from seeds import LIQUIDS, seeded
 from states import DATA, FOREIGN, MODELS, PHASES, records, system_name
 
 from insitu import Classifier, Frame, read, voronoi
-from insitu.phases.model import CARD, UNKNOWN
+from insitu.names import UNKNOWN
+from insitu.phases.model import CARD
 
 TEMPLATE = Path(__file__).with_name("card.md")
 TITLES = {

@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 from states import DATA, records
 
 from insitu import Frame, read
-from insitu.systems import BEAD_TYPES, TAIL
+from insitu.names import BEAD_TYPES, TAIL
 from insitu.systems.overlaps import periodic_tree
 
 LIQUIDS = {"I": "LDL", "II": "HDL"}

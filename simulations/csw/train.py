@@ -13,12 +13,11 @@ import numpy as np
 from seeds import LIQUIDS, seeded
 from states import DATA, MODELS, PHASES, records
 
-from insitu.phases.model import UNKNOWN
+from insitu.names import HYDROXYL, UNKNOWN, WATER
 from insitu.phases.training.examples import Examples, State, read_examples
 from insitu.phases.training.fitting import fit
 from insitu.phases.training.plan import Plan
 from insitu.structure.descriptors import Describer
-from insitu.systems import HYDROXYL, WATER
 
 SHIPPED = {
     "descriptors": {

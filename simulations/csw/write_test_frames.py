@@ -8,7 +8,7 @@ import json
 import numpy as np
 from states import DATA, PHASES
 
-from insitu.systems import BEAD_TYPES, TAIL
+from insitu.names import BEAD_TYPES, TAIL
 from insitu.trajectories import read
 
 TARGET = DATA.parents[2] / "tests" / "data" / "csw_frames.npz"

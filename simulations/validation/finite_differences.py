@@ -16,7 +16,8 @@ from rich.console import Console
 from rich.table import Table
 
 import insitu
-from insitu.engines.driver import ENGINES, build
+from insitu.engines.driver import build
+from insitu.names import ENGINES
 from insitu.series import Estimate, Response
 from insitu.systems import System, starting_configuration
 

@@ -6,8 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from insitu.engines.driver import ENGINES, build
+from insitu.engines.driver import build
 from insitu.errors import InputError
+from insitu.names import ENGINES
 from insitu.systems import System, starting_configuration
 from insitu.systems.configuration import wrap
 from tests.systems.plain import SYSTEMS, energy_and_forces, melt

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from insitu import Classifier, Frame
-from insitu.engines.driver import ENGINES, build
+from insitu.engines.driver import build
+from insitu.names import ENGINES
 from insitu.systems import System, starting_configuration
 from tests.frames import SPECIES, gas, lattice, rotated, thermal, thermal_names
 from tests.phases.test_ices import STRUCTURES, last_frame

@@ -13,7 +13,8 @@ from scipy.spatial.transform import Rotation
 
 from insitu.engines.driver import Arrays, Driver, Setup, Thermo
 from insitu.errors import InputError
-from insitu.systems import BEAD_TYPES, BODY, WATER, Configuration, System
+from insitu.names import BEAD_TYPES, BODY, WATER
+from insitu.systems import Configuration, System
 from insitu.systems.configuration import unit_vectors, wrap
 from insitu.systems.pairs import pair_potentials
 
@@ -25,7 +26,7 @@ _BODY_AXIS = np.array([1.0, 0.0, 0.0])
 _SAVED_FIELDS = ("typeid", "position", "image", "orientation", "velocity", "angmom")
 
 
-class HoomdDriver(Driver):
+class EngineDriver(Driver):
     """A Bussi thermostat with an MTK barostat, in one process."""
 
     engine = "hoomd"

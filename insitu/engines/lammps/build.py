@@ -11,7 +11,8 @@ import numpy as np
 from insitu.engines.driver import Arrays, Driver, Schedule, Setup, Thermo
 from insitu.engines.lammps.fixes import quoted
 from insitu.errors import InputError
-from insitu.systems import BEAD_TYPES, HYDROXYL, TAIL, WATER, Configuration
+from insitu.names import BEAD_TYPES, HYDROXYL, TAIL, WATER
+from insitu.systems import Configuration
 from insitu.systems.configuration import unit_vectors
 from insitu.systems.pairs import Pair, pair_potentials
 
@@ -21,7 +22,7 @@ _LONGEST_RUN = 2**31 - 1
 _ROD_DEGREES_OF_FREEDOM = 5
 
 
-class LammpsDriver(Driver):
+class EngineDriver(Driver):
     """Nosé-Hoover chains with an MTK barostat. Under MPI, every rank makes every call.
 
     LAMMPS reads and writes only in a scratch folder, so no user's path enters a command.
@@ -32,6 +33,7 @@ class LammpsDriver(Driver):
     def __init__(self, setup: Setup, start: Configuration | Arrays) -> None:
         super().__init__(setup)
         self.simulation = lammps.lammps(cmdargs=["-log", "none", "-screen", "none", "-nocite"])
+        self.is_root = self.simulation.extract_setting("world_rank") == 0
         self._integrators: dict[str, str] = {}
         with TemporaryDirectory(prefix="insitu-") as scratch:
             if isinstance(start, Configuration):
@@ -183,7 +185,7 @@ class LammpsDriver(Driver):
 
     def _on_first_rank(self, action: Callable[[], None]) -> None:
         failure = None
-        if self.simulation.extract_setting("world_rank") == 0:
+        if self.is_root:
             try:
                 action()
             except InputError as error:

@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 from insitu.analyzer.state import Engine
 from insitu.errors import InputError, require
 from insitu.frame import Frame
+from insitu.names import BEAD_TYPES
 from insitu.ranks import ALONE, Ranks
 from insitu.series.steady import Units
 
 OLDEST = 20250722
 
-_BUILT_TYPES = ("CSW_W", "CSW_A", "CSW_tail")
 _TYPE_LABEL = re.compile(r"[A-Za-z][\w+\-]*", re.ASCII)  # nothing that a formula would interpret
 
 
@@ -37,7 +37,7 @@ def units(lmp: Any) -> Units:
 
 def type_labels(lmp: Any, candidates: Iterable[object]) -> dict[int, str]:
     """Which of some names are type labels. LAMMPS does not list them."""
-    names = [name for name in map(str, [*_BUILT_TYPES, *candidates]) if _TYPE_LABEL.fullmatch(name)]
+    names = [name for name in map(str, [*BEAD_TYPES, *candidates]) if _TYPE_LABEL.fullmatch(name)]
     was_showing = lmp.lib.lammps_set_show_error(lmp.lmp, 0)  # the method drops the old value
     try:
         labels = [name for name in names if lmp.eval(f"is_typelabel(atom,{name})")]

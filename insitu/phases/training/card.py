@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from insitu.errors import require
-from insitu.phases.model import UNKNOWN, Model
+from insitu.names import UNKNOWN
+from insitu.phases.model import Model
 from insitu.phases.training.examples import Examples
 from insitu.phases.training.plan import Recipe
 

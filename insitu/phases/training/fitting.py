@@ -10,8 +10,9 @@ from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 
 from insitu.errors import InputError
+from insitu.names import UNKNOWN
 from insitu.phases.classifier import Classifier
-from insitu.phases.model import UNKNOWN, Model, standardised
+from insitu.phases.model import Model, standardised
 from insitu.phases.network import MAX_WIDTH
 from insitu.phases.training import card
 from insitu.phases.training.examples import NO_PHASE, Examples, Split

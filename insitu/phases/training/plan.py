@@ -120,7 +120,7 @@ class Recipe(Settings):
         if not isinstance(values, Mapping):
             return values
         given = {str(key).lower(): key for key in values}
-        recipe = str(values.get(given.get("recipe"), "default"))
+        recipe = str(values.get(given.get("recipe"), "default")).lower()
         merged = dict(values)
         for part, defaults in _RECIPES.get(recipe, _RECIPES["default"]).items():
             changes = merged.pop(given.get(part), {})
