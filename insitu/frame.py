@@ -1,6 +1,6 @@
 """`Frame`: what every engine and every file becomes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -64,15 +64,28 @@ class Frame:
         """The volume of the cell."""
         return float(abs(np.linalg.det(self.box)))
 
+    @property
+    def widths(self) -> NDArray[np.float64]:
+        """The distances between opposite faces of the cell."""
+        return 1 / np.linalg.norm(np.linalg.inv(self.box), axis=0)
+
     def select(self, rows: NDArray[np.integer] | NDArray[np.bool_]) -> "Frame":
         """Return a copy that holds only the given particles."""
+        return self._with_particles(lambda name: getattr(self, name)[rows])
+
+    def joined(self, *others: "Frame") -> "Frame":
+        """Return a copy that also holds the particles of other frames, such as other ranks'."""
+        parts = self, *others
+        return self._with_particles(lambda name: np.concatenate([getattr(p, name) for p in parts]))
+
+    def _with_particles(self, column: Callable[[str], NDArray]) -> "Frame":
         return Frame(
-            self.positions[rows],
+            column("positions"),
             self.box,
-            self.types[rows],
+            column("types"),
             periodic=self.periodic,
-            ids=self.ids[rows],
-            images=None if self.images is None else self.images[rows],
+            ids=column("ids"),
+            images=None if self.images is None else column("images"),
             step=self.step,
             type_names=self.type_names,
             origin=self.origin,

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from numpy.typing import NDArray
 from insitu.analyzer.observer import Slow
 from insitu.runlog.records import Tracers
 from insitu.series import Diffusion, DiffusionEstimate, pair_entropy
-from insitu.structure.pairs import BINS
+from insitu.structure.pairs import BINS, PairCounts
 
 MOST_TRACER_FRAMES = 256
 """Beyond this, every second is dropped, so the log of tracers grows only logarithmically."""
@@ -21,9 +20,8 @@ class Curves:
     """Means over the frames from step `since` on. g(r) extends to `reach`, once that is known."""
 
     def __init__(self, species: tuple[str, ...], since: int, reach: float = 0.0) -> None:
-        self.species, self.since, self.reach, self.frames = species, since, reach, 0
-        self._found = np.zeros((len(species), len(species), BINS))
-        self._ideal = np.zeros_like(self._found)
+        self.species, self.since, self.frames = species, since, 0
+        self.pairs = PairCounts(reach, *np.zeros((2, len(species), len(species), BINS)))
         self._densities = np.zeros(len(species))
         self._tracers: list[Tracers] = []
         self._diffusion = Diffusion()
@@ -31,9 +29,7 @@ class Curves:
 
     def add(self, slow: Slow, time: float) -> Tracers | None:
         """Take a frame. Returns its tracers if they are kept."""
-        self.reach = slow.reach
-        self._found += slow.pairs.found
-        self._ideal += slow.pairs.ideal
+        self.pairs = self.pairs.plus(slow.pairs)
         self.frames += 1
         self._densities += (slow.densities - self._densities) / self.frames
         self._passed += 1
@@ -51,28 +47,16 @@ class Curves:
         if len(self._tracers) > MOST_TRACER_FRAMES and tracers.unwrapped:
             fresh = self._tracers = self._tracers[::2]
             self._diffusion, self._stride = Diffusion(), 2 * self._stride
-        elif (
-            len(self._tracers) > MOST_TRACER_FRAMES
-        ):  # wrapped paths are lost if frames are left out
-            del self._tracers[0]
+        elif len(self._tracers) > MOST_TRACER_FRAMES:
+            del self._tracers[0]  # wrapped paths are lost if frames are left out
         for one in fresh:
             images = np.zeros_like(one.positions) if one.unwrapped else None
             self._diffusion.add(one.time, one.positions, one.box, images)
         return tracers
 
     @property
-    def r(self) -> NDArray:
-        return (np.arange(BINS) + 0.5) * (self.reach / BINS)
-
-    @property
     def rdf(self) -> dict[tuple[str, str], NDArray[np.float64]]:
-        """g(r) of each pair of species that are present."""
-        pairs = combinations_with_replacement(range(len(self.species)), 2)
-        return {
-            (self.species[a], self.species[b]): self._found[a, b] / self._ideal[a, b]
-            for a, b in pairs
-            if self._ideal[a, b].all()
-        }
+        return self.pairs.rdf(self.species)
 
     @property
     def s2(self) -> float:
@@ -80,7 +64,7 @@ class Curves:
         present = {
             a: rho for a, rho in zip(self.species, self._densities, strict=True) if (a, a) in rdf
         }
-        return pair_entropy(self.r, rdf, present) if present else math.nan
+        return pair_entropy(self.pairs.r, rdf, present) if present else math.nan
 
     def diffusion(self, obstacle: str | None = None) -> DiffusionEstimate:
         return DiffusionEstimate.unavailable(obstacle) if obstacle else self._diffusion.estimate()
@@ -89,7 +73,11 @@ class Curves:
         """All but the tracers, as JSON data."""
         index, (lags, msd) = self.species.index, self._diffusion.msd()
         pairs = [
-            {"species": pair, "weight": self._ideal[*map(index, pair), 0], "g": g.round(4).tolist()}
+            {
+                "species": pair,
+                "weight": self.pairs.ideal[*map(index, pair), 0],
+                "g": g.round(4).tolist(),
+            }
             for pair, g in self.rdf.items()
         ]
         return {
@@ -98,8 +86,8 @@ class Curves:
             "s2": self.s2 if pairs else 0.0,
             "diffusion": diffusion.to_dict(),
             "densities": self._densities.tolist(),
-            "reach": self.reach,
-            "r": [float(f"{r:.6g}") for r in self.r],
+            "reach": self.pairs.reach,
+            "r": [float(f"{r:.6g}") for r in self.pairs.r],
             "pairs": pairs,
             "lag": lags.tolist(),
             "msd": msd.tolist(),
@@ -109,11 +97,11 @@ class Curves:
         """Carry on from a record, and the tracers that were kept."""
         self.since, self.frames = record["since"], record["frames"]
         self._densities[:] = record["densities"]
-        shells = np.diff(np.arange(BINS + 1.0) ** 3)
+        (_, found, ideal), shells = self.pairs, np.diff(np.arange(BINS + 1.0) ** 3)
         for pair in record["pairs"]:
             a, b = map(self.species.index, pair["species"])
-            self._ideal[a, b] = self._ideal[b, a] = pair["weight"] * shells
-            self._found[a, b] = self._found[b, a] = self._ideal[a, b] * pair["g"]
+            ideal[a, b] = ideal[b, a] = pair["weight"] * shells
+            found[a, b] = found[b, a] = ideal[a, b] * pair["g"]
         for one in tracers:
             if one.step >= self.since:
                 self._follow(one)

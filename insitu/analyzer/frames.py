@@ -27,25 +27,10 @@ class Labelled(NamedTuple):
         """All ranks' particles in the order of their IDs, on the root."""
         if not (parts := ranks.to_root(self)):
             return None
-        ids = np.concatenate([part.frame.ids for part in parts])
-        order = np.argsort(ids, kind="stable")
-
-        def joined(name: str) -> NDArray:
-            return np.concatenate([getattr(part.frame, name) for part in parts])[order]
-
-        own = self.frame
-        frame = Frame(
-            joined("positions"),
-            own.box,
-            joined("types"),
-            periodic=own.periodic,
-            ids=ids[order],
-            images=None if own.images is None else joined("images"),
-            step=own.step,
-            type_names=own.type_names,
-            origin=own.origin,
-        )
-        return Labelled(frame, np.concatenate([part.codes for part in parts])[order])
+        frames, codes = zip(*parts, strict=True)
+        whole = Frame.joined(*frames)
+        order = np.argsort(whole.ids, kind="stable")
+        return Labelled(whole.select(order), np.concatenate(codes)[order])
 
 
 def default_length(particles: int) -> int:

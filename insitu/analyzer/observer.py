@@ -26,7 +26,6 @@ _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 class Slow(NamedTuple):
     """What is measured on the slower cadence."""
 
-    reach: float
     pairs: PairCounts
     densities: NDArray[np.float64]
     tracers: Tracers | None  # on the root
@@ -110,17 +109,14 @@ class Observer:
         if not volume > 0:
             return None
         if not reach:
-            widths = 1 / np.linalg.norm(np.linalg.inv(frame.box), axis=0)
             spacing = spacing or np.cbrt(volume / totals.sum())
-            reach = float(min(PAIR_REACH * spacing, max(widths.min() / 2, 2 * spacing)))
+            reach = float(min(PAIR_REACH * spacing, max(frame.widths.min() / 2, 2 * spacing)))
         # Choosing by ID makes the choice the same for any order of particles and any ranks.
         lot = (frame.ids.astype(np.uint64) * _GOLDEN) / 2.0**64
         turn = (lot + frame.step * int(_GOLDEN) % 2**64 / 2.0**64) % 1
         is_centre = turn * totals[sites.kinds] < PAIR_CENTRES
         pairs = count_pairs(frame, sites.kinds, totals, is_centre, reach, self._ranks)
-        return Slow(
-            reach, pairs, totals / volume, self._tracers(frame, lot * totals.sum() < TRACERS)
-        )
+        return Slow(pairs, totals / volume, self._tracers(frame, lot * totals.sum() < TRACERS))
 
     def _tracers(self, frame: Frame, chosen: NDArray[np.bool_]) -> Tracers | None:
         positions = frame.positions[chosen]

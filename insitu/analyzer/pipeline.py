@@ -15,7 +15,7 @@ from insitu.analyzer.options import Options
 from insitu.analyzer.recorder import News, Recorder
 from insitu.analyzer.sample import Columns, sites_of
 from insitu.analyzer.state import Clock, Engine, State, Thermo, resolved
-from insitu.analyzer.statistics import Estimates
+from insitu.analyzer.statistics import Estimates, Statistics
 from insitu.analyzer.warmup import compile_kernels
 from insitu.analyzer.worker import Worker
 from insitu.errors import FrameError, InputError
@@ -216,10 +216,10 @@ class Pipeline:
                 self.recorder.transitions if self.recorder else []
             )
 
-    def estimates(self) -> Estimates:
+    def estimates(self) -> Estimates | Statistics:
         """Under MPI, as they were when the last run ended, so that asking is not collective."""
         if self.ranks.size == 1 and self.recorder:
-            return self.recorder.statistics.estimates()
+            return self.recorder.statistics
         return self._estimates
 
     def note(self, message: str) -> None:

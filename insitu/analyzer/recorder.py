@@ -9,6 +9,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from insitu.analyzer.detection import RunDetector
 from insitu.analyzer.observer import FOREIGN_SHARE, Observation
 from insitu.analyzer.options import Options
 from insitu.analyzer.state import State, remarks
@@ -19,7 +20,7 @@ from insitu.phases.classifier import SHIPPED
 from insitu.runlog import LoggedTransition, Run, Side, layout
 from insitu.runlog.layout import Header
 from insitu.runlog.writer import Writer
-from insitu.series import Response, Transition, TransitionDetector
+from insitu.series import Response, Transition
 
 UNKNOWN_RISE = 0.1
 """The rise in the unknown share, since it was last reported, that is reported again."""
@@ -58,7 +59,7 @@ class Recorder:
         self.statistics = Statistics(self.writer, self._window_ends, self._obstructed)
         self.transitions: list[LoggedTransition] = []
         self.earlier_samples = 0  # from before a restart
-        self._detector = TransitionDetector()
+        self._detector = RunDetector(header)
         self._recent: deque[tuple[int, float, float]] = deque(maxlen=4096)  # density, enthalpy
         self._window_after: int | None = None  # of the latest transition; NO_WINDOW until it begins
         self._unknown_level = 0.0
@@ -66,7 +67,6 @@ class Recorder:
         self._printed: dict[str, int] = {}
         self._has_stopped_for: set[str] = set()
         self._has_new_transitions = False
-        self._opening: Header | None = header
 
     def event(self, kind: str, step: int, message: str, **details: Any) -> None:
         self.writer.line(layout.EVENTS, {"kind": kind, "step": step, "message": message, **details})
@@ -116,7 +116,7 @@ class Recorder:
             self.writer.row(layout.SAMPLES, (sample[name] for name in self.writer.header.columns))
             populations = {label: sample[label] for label in self.writer.header.labels}
             self._remember(state, sample)
-            self._detect(step, populations, news)
+            self._detect(state, populations, sample["density"], news)
             self._check_unknown(step, populations, news)
             self._check_clusters(sample, news)
             if observation.slow and (response := self.statistics.add_slow(observation.slow, state)):
@@ -141,7 +141,10 @@ class Recorder:
         self.writer.flush()
         if self._has_new_transitions:
             news.transitions, self._has_new_transitions = self.transitions, False
-        news.reach, news.response = self.statistics.curves.reach, self.statistics.logged_response
+        news.reach, news.response = (
+            self.statistics.curves.pairs.reach,
+            self.statistics.logged_response,
+        )
         return news
 
     def _remember(self, state: State, sample: Mapping[str, float]) -> None:
@@ -157,20 +160,14 @@ class Recorder:
             return Side(response=response)
         return Side(fmean(row[1] for row in rows), fmean(row[2] for row in rows), response)
 
-    def _update_detector(self, step: int, populations: Mapping[str, float]) -> Transition | None:
-        """The start counts if it melts or freezes. From one fluid to another, it only relaxes."""
-        opening, self._opening = self._opening, None
-        if opening and opening.initial:
-            ends = opening.initial, populations
-            if not opening.crystals or any(
-                max(p, key=p.__getitem__) in opening.crystals for p in ends
-            ):
-                self._detector.update(opening.start_step, opening.initial)
-        return self._detector.update(step, populations)
-
-    def _detect(self, step: int, populations: Mapping[str, float], news: News) -> None:
-        was_changing = self._detector.ongoing is not None
-        found = self._update_detector(step, populations)
+    def _detect(
+        self, state: State, populations: Mapping[str, float], density: float, news: News
+    ) -> None:
+        step, was_changing = state.step, self._detector.ongoing is not None
+        found = self._detector.update(step, populations, density, state.set_pressure)
+        if relaxed := self._detector.relaxation:
+            way = f"from {relaxed.from_phase} to {relaxed.to_phase}"
+            self.note(step, f"the start has relaxed {way}, which does not count as a transition")
         settled, is_changing = self._detector.settled, self._detector.ongoing is not None
         if found or settled or is_changing != was_changing:
             self.statistics.set_in_transition(is_changing)
@@ -266,17 +263,15 @@ class Recorder:
 
     def restore(self, run: Run) -> None:
         """Carry on from a log, by showing its samples to the detector again."""
-        header = self._opening = run.last_stage[0].header
+        header = run.last_stage[0].header
         rows = run.last_stage_rows(layout.SAMPLES, header.columns)
-        columns = [header.columns.index(label) for label in header.labels]
-        for step, row in zip(rows[:, 0].tolist(), rows[:, columns], strict=True):
-            self._update_detector(step, dict(zip(header.labels, row.tolist(), strict=True)))
+        self._detector = RunDetector.after(run)
         self.earlier_samples, self.transitions = len(rows), list(run.transitions)
         for row in rows[-_SIDE_SAMPLES:].tolist():
             step, _, _, pressure, volume, density, energy = row[:7]
             enthalpy = energy + pressure * volume * header.units.pv_to_energy
             self._recent.append((int(step), density, enthalpy / (density * volume or math.nan)))
-        updates = [event for event in run.events if event["kind"].startswith("transition")]
+        updates = [event for event in run.events if event["kind"] in layout.TRANSITION_EVENTS]
         self._window_after = updates[-1].get("window") if updates else None
         shares = [event["share"] for event in run.events if event["kind"] == "unknown"]
         self._unknown_level = shares[-1] if shares else 0.0
@@ -294,7 +289,7 @@ class Recorder:
     def close(self, step: int) -> None:
         self.statistics.log()
         if self._window_after is not None and self._window_after == self.statistics.window >= 0:
-            after = replace(self.transitions[-1].after, response=self.statistics.response())
+            after = replace(self.transitions[-1].after, response=self.statistics.response)
             self._update_transition(step, replace(self.transitions[-1], after=after))
         elif (ongoing := self._detector.ongoing) and self.transitions:
             after = self._side(math.inf, 1, Side().response)

@@ -29,6 +29,8 @@ def _held(*set_points: float) -> str:
 
 
 class Estimates(NamedTuple):
+    """What `Statistics` gave at one time, to be sent to other ranks."""
+
     response: Response
     diffusion: DiffusionEstimate
     rdf: dict[str, NDArray]
@@ -62,9 +64,18 @@ class Statistics:
         self._logged_frames = self._all_frames = 0
 
     def estimates(self) -> Estimates:
-        rdf = {"r": self.curves.r} | {"-".join(pair): g for pair, g in self.curves.rdf.items()}
-        return Estimates(self.response(), self.diffusion(), rdf, self.curves.s2)
+        return Estimates(self.response, self.diffusion, self.rdf, self.s2)
 
+    @property
+    def rdf(self) -> dict[str, NDArray]:
+        named = {"-".join(pair): g for pair, g in self.curves.rdf.items()}
+        return {"r": self.curves.pairs.r} | named
+
+    @property
+    def s2(self) -> float:
+        return self.curves.s2
+
+    @property
     def response(self) -> Response:
         if self._steady is None:
             return Response.unavailable(self._obstacle)
@@ -75,6 +86,7 @@ class Statistics:
         earlier = [response for when, response in self._responses if when < step]
         return earlier[-1] if earlier else Response.unavailable("too few samples came before")
 
+    @property
     def diffusion(self) -> DiffusionEstimate:
         changing = RAMP if self._is_ramping else IN_TRANSITION if self._is_in_transition else None
         return self.curves.diffusion(changing)
@@ -139,7 +151,7 @@ class Statistics:
 
     def log(self, *, ended: bool = False) -> Response:
         """Log the estimates as they stand."""
-        response, diffusion = self.response(), self.diffusion()
+        response, diffusion = self.response, self.diffusion
         self.logged_response = response
         self._responses.append((self.step, response))
         self._logged_frames = self.curves.frames
@@ -156,7 +168,7 @@ class Statistics:
     def _restart_curves(self) -> None:
         if self.curves.frames:
             self.log(ended=True)
-        self.curves = Curves(self.curves.species, self.step, self.curves.reach)
+        self.curves = Curves(self.curves.species, self.step, self.curves.pairs.reach)
         self._logged_frames = 0
 
     def _end_window(self) -> None:
@@ -174,7 +186,7 @@ class Statistics:
             (self.window, self._steady), self._obstacle = run.steady_state, ""
             self._responses.append((self.step, run.response))
         if run.curves and (record := run.curves[-1])["stage"] == run.header.stage:
-            self.curves.reach = record["reach"]
+            self.curves = Curves(self.curves.species, self.curves.since, record["reach"])
             tracers = (
                 one
                 for part in run.last_stage

@@ -16,19 +16,17 @@ from insitu.potentials.examples import write_structures
 from insitu.potentials.files import require_unused
 from insitu.potentials.recording import Recorder
 from insitu.potentials.structures import TRAJECTORY
+from insitu.potentials.units import FS_PER_PS
 from insitu.progress import Progress, silent
 
 FINAL, TO_LABEL = "final.xyz", "to-label.xyz"
-_FS_PER_PS = 1000.0
 
 
 class RunSettings(Conditions):
     """`time` and `equilibration` are in ps, and `interval` in fs."""
 
     time: float = Field(10.0, gt=0, le=1e7)
-    equilibration: float = Field(
-        0.0, ge=0, le=1e7
-    )  # comes first, and is left out of the trajectory
+    equilibration: float = Field(0.0, ge=0, le=1e7)  # comes first, and is not recorded
     interval: float = Field(10.0, gt=0)  # between frames of the trajectory
     every: int = Field(100, ge=1)  # steps between error estimates
     threshold: float | None = Field(None, gt=0)
@@ -79,7 +77,7 @@ def run_committee(
             **dynamics.set_points,
         )
         stack.enter_context(analyzer)
-        ps_per_step = dynamics.timestep / _FS_PER_PS
+        ps_per_step = dynamics.timestep / FS_PER_PS
         first = round(plan.equilibration / ps_per_step)
         last = first + max(round(plan.time / ps_per_step), 1)
         stride = max(round(plan.interval / dynamics.timestep), 1)

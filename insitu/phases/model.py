@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,7 +16,7 @@ from insitu.errors import InputError, listing
 from insitu.names import UNKNOWN
 from insitu.phases.network import LARGEST_INPUT, MAX_WIDTH, Network, packed
 from insitu.settings import Settings
-from insitu.storage import read_arrays, read_versioned_json
+from insitu.storage import read_arrays, read_versioned_json, writing
 from insitu.structure.bond_order import MAX_SPECIES
 from insitu.structure.descriptors import Describer, Descriptors
 
@@ -121,13 +122,17 @@ class Model:
         )
 
     def save(self, folder: Path) -> None:
-        """Write the model's files. The header goes last, so that half a model never loads."""
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / HEADER).unlink(missing_ok=True)
-        np.savez_compressed(folder / ARRAYS, allow_pickle=False, **self._arrays())
-        (folder / CARD).write_text(self.card, encoding="utf-8")
-        header = {"format": MODEL_FORMAT, **self.header.model_dump()}
-        (folder / HEADER).write_text(json.dumps(header, indent=2) + "\n")
+        """Write the model's files. An earlier model stays until all of them are on the disk."""
+        with ExitStack() as stack:
+            header, card, arrays = (
+                stack.enter_context(writing(folder / name)) for name in (HEADER, CARD, ARRAYS)
+            )
+            np.savez_compressed(arrays, allow_pickle=False, **self._arrays())
+            card.write_text(self.card, encoding="utf-8")
+            values = {"format": MODEL_FORMAT, **self.header.model_dump()}
+            header.write_text(json.dumps(values, indent=2) + "\n")
+            # The new header arrives last, so that a mixture of two models never loads.
+            (folder / HEADER).unlink(missing_ok=True)
 
     @classmethod
     def load(cls, folder: Path) -> Self:

@@ -1,6 +1,6 @@
 """The fused kernel from descriptors to labels: scaling, every layer, and the novelty test.
 
-Eight sites go through together, one in each lane, so a weight is read once for all of them.
+Sites go through side by side, one in each lane, so a weight is read once for all of them.
 """
 
 from collections.abc import Sequence

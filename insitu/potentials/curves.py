@@ -1,7 +1,6 @@
 """Radial distribution functions and vibrational densities of states, and their scores."""
 
 from collections.abc import Iterable
-from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 import numpy as np
@@ -13,9 +12,10 @@ from insitu.frame import Frame
 from insitu.potentials.elements import TypeMap
 from insitu.potentials.interface.geometry import nearest_image
 from insitu.potentials.monitor import whole_frame
-from insitu.potentials.pairs import pairs_within
 from insitu.potentials.scores import curve_score
 from insitu.ranks import ALONE
+from insitu.structure.pairs import PairCounts, count_pairs
+from insitu.structure.tessellation import check_positions
 
 RDF_BINS = 150
 LONGEST_RDF = 12.0  # Å
@@ -95,7 +95,7 @@ def half_cell(frame: Frame) -> float:
     """How far the RDF reaches: half the narrowest width of the cell, up to LONGEST_RDF."""
     if not frame.volume > 0:
         raise InputError("a radial distribution function needs a cell")
-    return min(float(0.5 / np.linalg.norm(np.linalg.inv(frame.box), axis=0).max()), LONGEST_RDF)
+    return min(float(frame.widths.min() / 2), LONGEST_RDF)
 
 
 def summarise(
@@ -105,7 +105,8 @@ def summarise(
     types: TypeMap = None,
 ) -> Summary:
     """Read a trajectory once. `interval` is the time between its frames in fs."""
-    spectrum, count, density_sum = None, 0, 0.0
+    spectrum, count = None, 0
+    pairs: PairCounts | None = None
     note = f"the trajectory is shorter than the window of {WINDOW:g} fs"
     if interval is None:
         note = "the time between frames is not known: give it with interval (--interval)"
@@ -116,7 +117,6 @@ def summarise(
         if count == 1:
             first, reach = frame, reach or half_cell(frame)
             symbols, kinds, sizes = np.unique(frame.types, return_inverse=True, return_counts=True)
-            pairs = np.zeros(len(symbols) ** 2 * RDF_BINS)
             if interval and 0 < interval <= _LONGEST_INTERVAL:
                 spectrum = _Spectrum(frame, interval)
         elif not np.array_equal(frame.types, first.types):
@@ -125,25 +125,18 @@ def summarise(
             spectrum.add(frame)
         assert reach is not None
         if (count - 1) % max(1, round(_RDF_INTERVAL / (interval or _RDF_INTERVAL))) == 0:
-            density_sum += 1 / frame.volume
-            for start, end, vectors in pairs_within(frame, reach):
-                lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
-                bins = np.minimum((lengths * (RDF_BINS / reach)).astype(int), RDF_BINS - 1)
-                keys = (kinds[start] * len(symbols) + kinds[end]) * RDF_BINS + bins
-                pairs += np.bincount(keys, minlength=len(pairs))
-    if not count or reach is None:
+            check_positions(frame)
+            everyone = np.ones(len(frame), bool)
+            found = count_pairs(
+                frame, kinds.astype(np.int32), sizes, everyone, reach, bins=RDF_BINS
+            )
+            pairs = pairs.plus(found) if pairs else found
+    if pairs is None:
         raise InputError("the trajectory has no frames")
 
-    edges = np.linspace(0, reach, RDF_BINS + 1)
-    ideal = 4 / 3 * np.pi * np.diff(edges**3) * density_sum
-    by_pair, rdf = pairs.reshape(len(symbols), len(symbols), RDF_BINS), {}
-    for a, b in combinations_with_replacement(range(len(symbols)), 2):
-        if partners := sizes[a] * (sizes[b] - (a == b)):
-            rdf[f"{symbols[a]}-{symbols[b]}"] = by_pair[a, b] / (ideal * partners)
+    rdf = Curves(pairs.r, {"-".join(pair): g for pair, g in pairs.rdf(symbols.tolist()).items()})
     vdos = spectrum.curves() if spectrum else None
-    return Summary(
-        count, reach, Curves((edges[1:] + edges[:-1]) / 2, rdf), vdos, "" if vdos else note
-    )
+    return Summary(count, pairs.reach, rdf, vdos, "" if vdos else note)
 
 
 def curve_scores(reference: Curves, test: Curves) -> dict[str, float]:

@@ -1,6 +1,7 @@
 """The error estimate of a running committee: `attach(sim, monitors=[ErrorMonitor(committee)])`."""
 
 import warnings
+from copy import copy
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,13 +28,11 @@ _RECORD = 1.2
 
 def whole_frame(frame: Frame, types: TypeMap, ranks: Ranks) -> Frame:
     """All ranks' particles in the order of their ids, with element symbols as types."""
+    own = copy(frame)
     with ranks.together():
-        symbols = symbols_of(frame, types)
-    parts = zip(*ranks.from_all((frame.positions, symbols, frame.ids)), strict=True)
-    positions, symbols, ids = map(np.concatenate, parts)
-    whole = Frame(positions, frame.box, symbols, periodic=frame.periodic, ids=ids, step=frame.step)
-    whole.origin = frame.origin
-    return whole.select(np.argsort(ids))
+        own.types, own.type_names, own.images = symbols_of(frame, types), {}, None
+    whole = Frame.joined(*ranks.from_all(own))
+    return whole.select(np.argsort(whole.ids))
 
 
 def force_errors(committee: Committee, whole: Frame, ranks: Ranks = ALONE) -> NDArray[np.float64]:

@@ -6,15 +6,9 @@ from typing import Any, NamedTuple
 
 from insitu.errors import InputError, require
 from insitu.potentials.elements import TypeMap, atoms_of
-from insitu.potentials.examples import (
-    Example,
-    ase_frames,
-    cell_vectors,
-    holds_examples,
-    plain_text,
-    read_source,
-)
+from insitu.potentials.examples import Example, ase_frames, cell_vectors, plain_text
 from insitu.potentials.recording import recorded_timestep
+from insitu.potentials.sources import holds_examples, read_source
 from insitu.trajectories import read
 from insitu.trajectories.formats import SUFFIXES
 

@@ -12,7 +12,7 @@ from insitu.report.timeline import Timeline
 from insitu.runlog import Run, layout
 
 _ENGINES = {"hoomd": "HOOMD-blue", "lammps": "LAMMPS"}
-_ROUTINE_EVENTS = ("start", "cost", "transition", "transition_update", "closed")
+_ROUTINE_EVENTS = ("start", "cost", "closed", *layout.TRANSITION_EVENTS)
 
 
 def run_blocks(

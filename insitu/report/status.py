@@ -23,7 +23,6 @@ _HISTORY_ROWS = 240
 _MOST_LISTED = 20
 _CHUNK_BYTES = 4 << 20
 _RATE_POLLS = 30
-_TRANSITIONS = ("transition", "transition_update")
 _WARNINGS = ("alarm", "skipped", "unknown", "note", "stop")
 
 
@@ -69,7 +68,7 @@ class _Events:
             self.latest[kind] = event
         elif kind in _WARNINGS:
             self.warnings.append({key: event[key] for key in ("kind", "step", "message")})
-        elif kind in _TRANSITIONS:
+        elif kind in layout.TRANSITION_EVENTS:
             self.transitions[event["stage"], event.get("detected_step")] = event
             if len(self.transitions) > _MOST_LISTED:
                 del self.transitions[next(iter(self.transitions))]

@@ -122,7 +122,7 @@ class Timeline:
     @cached_property
     def transitions(self) -> list[Mark]:
         """Largest first."""
-        kinds = ("transition", "transition_update")
+        kinds = layout.TRANSITION_EVENTS
         keys = {(e["stage"], e["detected_step"]): 0 for e in self.run.events if e["kind"] in kinds}
         pairs = sorted(zip(keys, self.run.transitions, strict=True), key=lambda p: -p[1].size)
         return self._within(

@@ -32,6 +32,7 @@ ESTIMATE_COLUMNS = (
     *(f"{name}{part}" for name in RESPONSES for part in ("", "_error", "_low", "_high")),
     *("s2", "diffusion", "diffusion_error", "diffusion_bound"),
 )
+TRANSITION_EVENTS = ("transition", "transition_update")
 NO_WINDOW = -1
 ALL_CRYSTALS = "crystal"
 

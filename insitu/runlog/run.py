@@ -71,7 +71,7 @@ class Run:
     @cached_property
     def transitions(self) -> list[LoggedTransition]:
         """Each change of phase, as it was last described."""
-        events = [e for e in self.events if e["kind"] in ("transition", "transition_update")]
+        events = [e for e in self.events if e["kind"] in layout.TRANSITION_EVENTS]
         with self._reading(layout.EVENTS):
             latest = {(e["stage"], e["detected_step"]): e for e in events}
             transitions = [LoggedTransition.from_dict(event) for event in latest.values()]

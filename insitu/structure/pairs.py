@@ -1,6 +1,8 @@
 """Pair distances by species, for g(r)."""
 
 import math
+from collections.abc import Sequence
+from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 import numpy as np
@@ -31,16 +33,35 @@ _FIRST_ROOM = 4096
 
 
 class PairCounts(NamedTuple):
-    """g_ab(r) is `found[a, b] / ideal[a, b]`. Both add up over frames."""
+    """The pairs in shells out to `reach`, and how many an ideal gas would have."""
 
-    found: NDArray[np.float64]  # (species, species, BINS)
+    reach: float
+    found: NDArray[np.float64]  # (species, species, bins)
     ideal: NDArray[np.float64]
+
+    def plus(self, later: "PairCounts") -> "PairCounts":
+        """The counts of both frames."""
+        return PairCounts(later.reach, self.found + later.found, self.ideal + later.ideal)
+
+    @property
+    def r(self) -> NDArray[np.float64]:
+        """The middle of each shell."""
+        bins = self.found.shape[-1]
+        return (np.arange(bins, dtype=np.float64) + 0.5) * (self.reach / bins)
+
+    def rdf(self, species: Sequence[str]) -> dict[tuple[str, str], NDArray[np.float64]]:
+        """g(r) of each pair of species that are present."""
+        return {
+            (species[a], species[b]): self.found[a, b] / self.ideal[a, b]
+            for a, b in combinations_with_replacement(range(len(species)), 2)
+            if self.ideal[a, b].all()
+        }
 
 
 @kernel
 def _count(grid: Grid, kinds: NDArray, centres: NDArray, reach: float, counts: NDArray) -> None:
     xs, ys, zs = axis_pointers(grid)
-    kind_at = kinds[grid.slot]
+    kind_at, bins = kinds[grid.slot], counts.shape[2]
     near = np.empty(_FIRST_ROOM + LANES, np.int32)
     for slot in centres:
         own = grid.home[slot]
@@ -53,10 +74,10 @@ def _count(grid: Grid, kinds: NDArray, centres: NDArray, reach: float, counts: N
         for first in range(0, found, LANES):
             points = select(lane_numbers() < found - first, load(pointer(near), first), own)
             dx, dy, dz = gather(xs, points) - x, gather(ys, points) - y, gather(zs, points) - z
-            shells = minimum(sqrt(single(dx * dx + dy * dy + dz * dz)) * (BINS / reach), BINS - 1)
+            shells = minimum(sqrt(single(dx * dx + dy * dy + dz * dz)) * (bins / reach), bins - 1)
             for number in range(LANES):
                 point = lane(points, number)
-                row[kind_at[point] * BINS + int(lane(shells, number))] += point != own
+                row[kind_at[point] * bins + int(lane(shells, number))] += point != own
 
 
 def count_pairs(
@@ -66,6 +87,7 @@ def count_pairs(
     is_centre: NDArray[np.bool_],
     reach: float,
     ranks: Ranks = ALONE,
+    bins: int = BINS,
 ) -> PairCounts:
     """Count the sites round chosen centres. `totals` has the whole system's sites by species."""
     brick, halo = upright(sites.box, sites.periodic), Halo(ranks)
@@ -78,10 +100,10 @@ def count_pairs(
     if ranks.size > 1:
         halo.keep(np.ones(halo.size, bool), np.argsort(grid.site))
         halo.fill(slot_kinds)
-    counts = np.zeros((len(totals), len(totals), BINS), np.int64)
+    counts = np.zeros((len(totals), len(totals), bins), np.int64)
     _count(grid, slot_kinds, np.flatnonzero(is_centre[grid.site]), reach, counts)
     counts = ranks.total(counts)
     centres = ranks.total(np.bincount(kinds[is_centre], minlength=len(totals)))
-    shells = 4 / 3 * np.pi * np.diff(np.linspace(0, reach, BINS + 1) ** 3)
+    shells = 4 / 3 * np.pi * np.diff(np.linspace(0, reach, bins + 1) ** 3)
     ideal = np.outer(centres, totals)[:, :, None] * (shells / (sites.volume or math.inf))
-    return PairCounts(*(1.0 * part + part.transpose(1, 0, 2) for part in (counts, ideal)))
+    return PairCounts(reach, *(1.0 * part + part.transpose(1, 0, 2) for part in (counts, ideal)))

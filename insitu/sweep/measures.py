@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from itertools import combinations_with_replacement
+from functools import reduce
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,7 @@ from insitu.runlog import Run, layout
 from insitu.series import Diffusion, Response, pair_entropy
 from insitu.series.stationarity import inefficiency
 from insitu.series.steady import SetPoints, SteadyState
-from insitu.structure.pairs import BINS, count_pairs
+from insitu.structure.pairs import PairCounts, count_pairs
 from insitu.structure.species import Sites, SiteSelector
 
 CONTACT = 1.5
@@ -75,21 +75,18 @@ def _spacing(frame: Frame) -> float:
 def _pair_structure(sites: Sequence[Sites], names: Sequence[str]) -> dict[str, float]:
     """The pair entropy, and the mean number of sites within `CONTACT` of a site."""
     last = sites[-1].frame
-    half_width = 0.5 / np.linalg.norm(np.linalg.inv(last.box), axis=0).max()
-    reach = min(_PAIR_REACH * _spacing(last), half_width)
+    reach = min(_PAIR_REACH * _spacing(last), last.widths.min() / 2)
     totals = np.bincount(sites[-1].kinds, minlength=len(names))
-    found, ideal = np.zeros((2, len(names), len(names), BINS))
-    for one in sites:
+
+    def counted(one: Sites) -> PairCounts:
         is_centre = np.arange(len(one.rows)) % math.ceil(len(one.rows) / _MOST_CENTRES) == 0
-        counts = count_pairs(one.frame, one.kinds, totals, is_centre, reach)
-        found, ideal = found + counts.found, ideal + counts.ideal
-    r = (np.arange(BINS) + 0.5) * reach / BINS
-    present = [kind for kind in range(len(names)) if ideal[kind, kind].all()]
-    pairs = combinations_with_replacement(present, 2)
-    rdf = {(names[a], names[b]): found[a, b] / ideal[a, b] for a, b in pairs}
-    s2 = pair_entropy(r, rdf, {names[kind]: totals[kind] / last.volume for kind in present})
-    ideal_count = 4 / 3 * math.pi * (reach / _spacing(last)) ** 3
-    return {"s2": s2, "contacts": found[..., r < CONTACT].sum() / ideal.sum() * ideal_count}
+        return count_pairs(one.frame, one.kinds, totals, is_centre, reach)
+
+    pairs = reduce(PairCounts.plus, map(counted, sites))
+    rdf, densities = pairs.rdf(names), zip(names, totals / last.volume, strict=True)
+    s2 = pair_entropy(pairs.r, rdf, {name: rho for name, rho in densities if (name, name) in rdf})
+    close = pairs.found[..., pairs.r < CONTACT].sum() / pairs.ideal.sum()
+    return {"s2": s2, "contacts": close * 4 / 3 * math.pi * (reach / _spacing(last)) ** 3}
 
 
 def bragg_peak(frames: Sequence[Frame]) -> float:

@@ -39,6 +39,7 @@ CASES = {
     "compression": Case("melt", 0.56, (0.56, 0.04), (0.56, 0.22), ("LDL", "HDL"), length=0.6),
     "melting-at-once": held("I", None, (0.7, 0.03), "I", "LDL"),
     "random-start": held("melt", None, (0.55, 0.03), "LDL"),
+    "compressed-start": held("melt", None, (0.6, 0.24), "HDL"),
     "inside-I": held("I", 0.25, (0.25, 0.03), "I"),
     "inside-II": held("II", 0.38, (0.38, 0.14), "II"),
     "inside-III": held("melt", 0.6, (0.25, 0.28), "III"),

@@ -11,8 +11,8 @@ from insitu.engines.potential_dynamics import BAROSTAT_TIME, THERMOSTAT_TIME, TI
 from insitu.errors import FrameError
 from insitu.frame import Frame
 from insitu.potentials import Committee
+from insitu.potentials.units import FS_PER_PS
 
-_FS_PER_PS = 1000.0
 _SKIN = 1.0
 
 
@@ -48,18 +48,18 @@ class EngineDynamics(Dynamics):
         kinds, rows = np.unique(np.c_[self.type_rows, self.masses], axis=0, return_inverse=True)
         self.types = [self.symbols[int(row)] for row in kinds[:, 0]]
         lmp = self.simulation = create_atoms(start, rows + 1)
-        speeds = np.ascontiguousarray(velocities * (_FS_PER_PS / TIME_UNIT)).ravel()
+        speeds = np.ascontiguousarray(velocities * (FS_PER_PS / TIME_UNIT)).ravel()
         lmp.scatter_atoms("v", 1, 3, np.ctypeslib.as_ctypes(speeds))
         lmp.commands_list([f"mass {number} {mass}" for number, mass in enumerate(kinds[:, 1], 1)])
         use_committee(lmp, committee, self.types)
         given = self.conditions
         # Without ptemp, the barostat would take its mass from the temperature of the moment.
-        barostat = f"nph iso {given.pressure} {given.pressure} {BAROSTAT_TIME / _FS_PER_PS}"
+        barostat = f"nph iso {given.pressure} {given.pressure} {BAROSTAT_TIME / FS_PER_PS}"
         barostat += f" ptemp {given.temperature}"
-        lmp.command(f"timestep {self.timestep / _FS_PER_PS}")
+        lmp.command(f"timestep {self.timestep / FS_PER_PS}")
         lmp.command(f"fix motion all {barostat if given.ensemble == 'npt' else 'nve'}")
         if given.ensemble != "nve":
-            bath = f"{given.temperature} {given.temperature} {THERMOSTAT_TIME / _FS_PER_PS}"
+            bath = f"{given.temperature} {given.temperature} {THERMOSTAT_TIME / FS_PER_PS}"
             lmp.command(f"fix bath all temp/csvr {bath} {given.seed}")
         self._is_set_up, self.is_root = False, lmp.extract_setting("world_rank") == 0
 
@@ -84,7 +84,7 @@ class EngineDynamics(Dynamics):
         return Frame(positions, box, self.type_rows, step=self.step, origin=low)
 
     def velocities(self) -> NDArray[np.float64]:
-        return gathered(self.simulation, "v") * (TIME_UNIT / _FS_PER_PS)
+        return gathered(self.simulation, "v") * (TIME_UNIT / FS_PER_PS)
 
     def energies(self) -> tuple[float, float]:
         return self.simulation.get_thermo("pe"), self.simulation.get_thermo("ke")

@@ -47,7 +47,7 @@ class Slab:
         self._axis, self._sign, self._others = axis, sign, [(axis + 1) % 3, (axis + 2) % 3]
         if not frame.periodic[self._others].all():
             raise InputError("a slab must be periodic along its surface: is the axis right?")
-        heights = sign * _in_one_piece(frame, solid)[:, axis] * self._spacing(frame)
+        heights = sign * _in_one_piece(frame, solid)[:, axis] * frame.widths[self._axis]
         self._anchors = solid[heights > heights.max() - _LAYER_THICKNESS]
         self._first = frame.positions[self._anchors] @ np.linalg.inv(frame.box)
         self._origin = self._first[0].copy()
@@ -55,11 +55,8 @@ class Slab:
         self._origin[axis] += np.mean(offsets - np.rint(offsets) * frame.periodic[axis])
         self.map_vectors = _flattened(frame.box[self._others])
 
-    def _spacing(self, frame: Frame) -> float:
-        return float(1 / np.linalg.norm(np.linalg.inv(frame.box)[:, self._axis]))
-
     def place(self, frame: Frame, points: NDArray) -> Placement:
-        inverse, axis, spacing = np.linalg.inv(frame.box), self._axis, self._spacing(frame)
+        inverse, axis, spacing = np.linalg.inv(frame.box), self._axis, frame.widths[self._axis]
         moves = frame.positions[self._anchors] @ inverse - self._first
         moves -= np.rint(moves - moves[0]) * frame.periodic
         fractions = points @ inverse - self._origin - moves.mean(axis=0)
@@ -71,7 +68,7 @@ class Slab:
 
     def measure(self, frame: Frame) -> float:
         """The area, which `volumes` is per unit of."""
-        return frame.volume / self._spacing(frame)
+        return frame.volume / frame.widths[self._axis]
 
     def volumes(self, edges: NDArray) -> NDArray[np.float64]:
         return np.diff(edges)

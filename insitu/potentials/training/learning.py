@@ -17,9 +17,10 @@ from pydantic import Field
 from insitu.errors import InputError
 from insitu.potentials.committee import FILE_NAME, Committee
 from insitu.potentials.elements import atomic_number
-from insitu.potentials.examples import Example, read_source, write_examples
+from insitu.potentials.examples import Example, write_examples
 from insitu.potentials.files import fingerprint, open_record, save_record
 from insitu.potentials.scores import ForceComparison, compare_forces, rms
+from insitu.potentials.sources import read_source
 from insitu.potentials.symmetry import MOST_ELEMENTS
 from insitu.potentials.training.fit import Members
 from insitu.potentials.training.samples import Describer, Sample
