@@ -17,7 +17,7 @@ EDGE_LOSS = 1 / 3
 def jackknife(
     statistics: Callable[[Array], Array],
     points: Array,
-    inefficiency: float,
+    inefficiencies: Array,
     knees: Array,
 ) -> list[Estimate]:
     """Estimate each row of `statistics(means)`, where `means` are those of the rows of `points`.
@@ -25,13 +25,13 @@ def jackknife(
     With θ from all points and θ_i without batch i of B, the value is B θ - (B - 1) <θ_i>, which
     removes the bias of order 1/n, and the squared error is (B - 1) var(θ_i). The interval
     is Student's, widened where a few batches carry the error and on the side to which they are
-    skewed, as heavy tails make them.
+    skewed, as heavy tails make them. The largest of the statistics' `inefficiencies` sets B.
 
     The error of a second moment grows with its value. So a row with a finite knee is treated as
     asinh(θ / knee), which is linear below the knee and logarithmic above it.
     """
     n = points.shape[1]
-    n_batches = min(max(int(n / inefficiency / BATCH_LENGTH), FEWEST_BATCHES), MOST_BATCHES)
+    n_batches = min(max(int(n / inefficiencies.max() / BATCH_LENGTH), FEWEST_BATCHES), MOST_BATCHES)
     edges = np.arange(n_batches + 1) * n // n_batches
     sums = np.add.reduceat(points, edges[:-1], axis=1)
     total = sums.sum(axis=1, keepdims=True)
@@ -44,7 +44,7 @@ def jackknife(
     value = n_batches * whole - (n_batches - 1) * partial.mean(axis=1)
     influence = partial.mean(axis=1, keepdims=True) - partial
     spread = np.sqrt((influence**2).mean(axis=1))
-    missed = EDGE_LOSS * (inefficiency - 1) * n_batches / n
+    missed = EDGE_LOSS * (inefficiencies - 1) * n_batches / n
     error = np.sqrt((n_batches - 1) / (1 - missed)) * spread
     below, above = _half_widths(influence / np.where(spread > 0, spread, 1)[:, None])
     numbers = np.array([value, value - below * error, value + above * error])

@@ -198,7 +198,7 @@ class Fluctuations:
                 f"{FEWEST_INDEPENDENT}): the run is too short, or not yet in equilibrium"
             )
             return replace(Response.unavailable(reason), n_effective=fewest)
-        return replace(self._estimate(points, centre, float(g.max())), n_effective=n_effective)
+        return replace(self._estimate(points, centre, g), n_effective=n_effective)
 
     def _wrong_ensemble(self, fluctuates: np.ndarray) -> str | None:
         energy_fluctuates, volume_fluctuates = fluctuates
@@ -210,8 +210,12 @@ class Fluctuations:
             return f"the {self._names[0]} is constant, so this is not a run at constant temperature"
         return None
 
-    def _estimate(self, points: Array, centre: Array, g: float) -> Response:
+    def _estimate(self, points: Array, centre: Array, g: Array) -> Response:
+        """`g` has the inefficiency of each series, and then that of its square."""
         names = ("cv", "volume") if self.pressure is None else _QUANTITIES
+
+        of_means = dict(zip(self._names, g, strict=False))
+        slowness = np.array([of_means.get(name, g.max()) for name in names])
 
         def statistics(means: Array) -> Array:
             quantities = self._quantities(means, centre)
@@ -219,7 +223,7 @@ class Fluctuations:
 
         with np.errstate(all="ignore"):  # what is not finite is refused below
             knees = self._knees(points.mean(axis=1, keepdims=True), centre)
-            rows = jackknife(statistics, points, g, np.array([knees[n] for n in names]))
+            rows = jackknife(statistics, points, slowness, np.array([knees[n] for n in names]))
         found = dict(zip(names, rows, strict=True))
         for name in ("cv",) if self.pressure is None else ("cp", "kappa_t"):
             if not found[name].error < LARGEST_RELATIVE_ERROR * found[name].value:
