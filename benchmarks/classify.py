@@ -74,6 +74,7 @@ def shapes() -> None:
         "slab": insitu.Frame(wrapped.positions, bulk.box.diagonal() * [1, 1, 3]),
         "open slab": insitu.Frame(wrapped.positions, bulk.box, periodic=(True, True, False)),
         "droplet": frames.droplet(wrapped, bulk.box[0, 0] / 2),
+        "medium droplet": frames.droplet(wrapped, 14.0),
         "small droplet": frames.droplet(wrapped, 9.0),
         "open droplet": frames.droplet(wrapped, bulk.box[0, 0] / 2, periodic=False),
     }

@@ -25,6 +25,8 @@ MAX_PHASES = 100
 MAX_MODEL_BYTES = 256 << 20
 HEADER, ARRAYS, CARD = "model.json", "weights.npz", "card.md"
 
+_ROUNDING = 1.001
+
 # Phases name columns of `run.samples`, beside these.
 _TAKEN_NAMES = (
     *(UNKNOWN, "step", "time", "sites", "crystal"),
@@ -77,6 +79,15 @@ class Regions:
     centres: NDArray
     whitening: NDArray
 
+    @property
+    def bounds(self) -> NDArray[np.float32]:
+        """The lowest and the highest of each column in any region, with room for rounding."""
+        axes, stretches, _ = np.linalg.svd(self.whitening.astype(float))
+        with np.errstate(all="ignore"):  # a region may be endless along some axis
+            reach = _ROUNDING * np.linalg.norm(axes / stretches[:, None], axis=2)
+            low = (self.centres - reach).min(axis=0, initial=np.inf)
+            return np.array([low, (self.centres + reach).max(axis=0, initial=-np.inf)], np.float32)
+
 
 @dataclass(frozen=True)
 class Model:
@@ -119,6 +130,7 @@ class Model:
             packed(layers),
             self.regions.columns.astype(np.int32),
             np.array(regions, np.float32) if regions else np.empty((0, 0), np.float32),
+            self.regions.bounds,
         )
 
     def save(self, folder: Path) -> None:

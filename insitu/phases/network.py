@@ -46,6 +46,7 @@ class Network(NamedTuple):
     weights: NDArray[np.float32]  # layer after layer, as `packed` orders them
     novelty_columns: NDArray[np.int32]
     regions: NDArray[np.float32]  # each a packed layer whose outputs have length <= 1 inside it
+    bounds: NDArray[np.float32]  # (2, novelty columns): a box that holds all regions
 
 
 def packed(layers: Sequence[tuple[NDArray, NDArray]]) -> NDArray[np.float32]:
@@ -86,17 +87,18 @@ def _familiar_lanes(
     if regions == 0:
         return _ALL_LANES, 0
     chosen = scratch(splat(_ZERO), MAX_WIDTH)
+    familiar = outside = 0
     for index in range(count):
-        chosen[index] = inputs[network.novelty_columns[index]]
-    familiar = 0
-    for _ in range(regions):
+        value = chosen[index] = inputs[network.novelty_columns[index]]
+        outside |= bits((value < network.bounds[0, index]) | (value > network.bounds[1, index]))
+    for _ in range(regions if outside != _ALL_LANES else 0):
         at = region * network.regions.shape[1]
         _dense(pointer(network.regions), at, chosen, count, work, count, -np.inf)
         square = splat(_ZERO)
         for index in range(count):
             square += work[index] * work[index]
         familiar |= bits(square <= 1)
-        if familiar == _ALL_LANES:
+        if familiar | outside == _ALL_LANES:
             break
         region = region + 1 if region + 1 < regions else 0
     return familiar, region

@@ -12,8 +12,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from insitu.jit import kernel, step
-from insitu.simd import LANES, pointer, scratch
-from insitu.structure import polyhedron
+from insitu.simd import (
+    LANES,
+    Pointer,
+    Vector,
+    gather,
+    lane_numbers,
+    load,
+    lowest_bit,
+    minimum,
+    pointer,
+    scratch,
+    select,
+    single,
+    store,
+)
+from insitu.structure import polyhedron, spheres
 from insitu.structure.cells import DONE, EXPOSED, Cells
 from insitu.structure.grid import Grid, axis_pointers, points_near
 from insitu.structure.polyhedron import (
@@ -29,6 +43,7 @@ from insitu.structure.polyhedron import (
     WALL,
     Polyhedron,
 )
+from insitu.structure.spheres import EmptySpheres
 from insitu.structure.tree import NOBODY, Point, Tree, intruder
 
 COINCIDENT = 4  # an outcome beside those of a cut
@@ -55,14 +70,17 @@ class Scene(NamedTuple):
 class Buffers(NamedTuple):
     found: NDArray[np.int32]
     by_distance: NDArray[np.int32]
+    shells: NDArray[np.float32]
     measures: NDArray[np.float64]
     corners: NDArray[np.float64]
+    empty: EmptySpheres
 
 
 def clipping_memory(room: int) -> tuple[Polyhedron, Buffers]:
     """Memory for cells with up to `room` candidates, vertices and planes."""
     lists = np.empty((2, room + LANES), np.int32)
-    buffers = Buffers(lists[0], lists[1], np.empty((room, 4)), np.empty((2, 3)))
+    shells, measures = np.empty(room + LANES, np.float32), np.empty((room, 4))
+    buffers = Buffers(lists[0], lists[1], shells, measures, np.empty((2, 3)), spheres.no_spheres())
     return polyhedron.empty_polyhedron(room), buffers
 
 
@@ -78,22 +96,32 @@ def _square(vector: Point) -> float:
 
 
 @step
-def _shell(grid: Grid, point: int, site: Point, reach: float) -> int:
-    return min(_SHELLS - 1, int(_square(_point(grid, point, site)) * (_SHELLS / reach**2)))
+def _bonds(
+    grid: Grid, own: int, points: Pointer, at: int, count: int
+) -> tuple[Vector, Vector, Vector]:
+    """From a point to LANES of a list's points. Past the list's end they are 0."""
+    xs, ys, zs = axis_pointers(grid)
+    others = select(lane_numbers() < count - at, load(points, at), own)
+    return gather(xs, others) - xs[own], gather(ys, others) - ys[own], gather(zs, others) - zs[own]
 
 
 @step
-def _sort_by_shell(grid: Grid, site: Point, reach: float, count: int, buffers: Buffers) -> None:
+def _sort_by_shell(grid: Grid, own: int, reach: float, count: int, buffers: Buffers) -> None:
+    found, shells = pointer(buffers.found), pointer(buffers.shells)
+    for at in range(0, count, LANES):
+        x, y, z = _bonds(grid, own, found, at, count)
+        shell_numbers = single((x * x + y * y + z * z) * (_SHELLS / reach**2))
+        store(shells, at, minimum(shell_numbers, _SHELLS - 1))
     starts = scratch(0, _SHELL_STARTS)
     for shell in range(_SHELL_STARTS):
         starts[shell] = 0
-    for point in buffers.found[:count]:
-        starts[_shell(grid, point, site, reach) + 1] += 1
+    for at in range(count):
+        starts[int(shells[at]) + 1] += 1
     for shell in range(_SHELLS):
         starts[shell + 1] += starts[shell]
-    for point in buffers.found[:count]:
-        shell = _shell(grid, point, site, reach)
-        buffers.by_distance[starts[shell]] = point
+    for at in range(count):
+        shell = int(shells[at])
+        pointer(buffers.by_distance)[starts[shell]] = found[at]
         starts[shell] += 1
 
 
@@ -116,33 +144,56 @@ def _enclose(scene: Scene, site: Point, is_exposed: bool, corners: NDArray) -> f
 
 @step
 def _cut_by_grid(
-    shape: Polyhedron, grid: Grid, scene: Scene, own: int, points: NDArray, margin: float
+    shape: Polyhedron,
+    grid: Grid,
+    scene: Scene,
+    own: int,
+    points: Pointer,
+    count: int,
+    margin: float,
 ) -> tuple[int, int]:
-    """Returns the outcome and, for COINCIDENT, the other slot."""
+    """Returns the outcome and, for COINCIDENT, the other slot. Misses are sifted out first."""
     site = _point(grid, own, (0.0, 0.0, 0.0))
-    for point in points:
-        if point == own:
-            continue
-        bond = _point(grid, point, site)
-        if _square(bond) <= scene.least_width**2:
-            return COINCIDENT, grid.slot[point]
-        outcome = polyhedron.cut(shape, bond[0], bond[1], bond[2], grid.slot[point], margin)
-        if outcome > CUT:
-            return outcome, NOBODY
+    for at in range(0, count, LANES):
+        x, y, z = _bonds(grid, own, points, at, count)
+        cutting = polyhedron.would_cut(shape, x, y, z)
+        while cutting:
+            index = at + lowest_bit(cutting)
+            cutting &= cutting - 1
+            if index >= count or points[index] == own:
+                continue
+            bond, other = _point(grid, points[index], site), grid.slot[points[index]]
+            if _square(bond) <= scene.least_width**2:
+                return COINCIDENT, other
+            outcome = polyhedron.cut(shape, bond[0], bond[1], bond[2], other, margin)
+            if outcome > CUT:
+                return outcome, NOBODY
     return CUT, NOBODY
 
 
 @step
-def _cut_by_tree(shape: Polyhedron, tree: Tree, scene: Scene, site: Point, margin: float) -> int:
+def _cut_by_tree(
+    shape: Polyhedron,
+    tree: Tree,
+    scene: Scene,
+    slot: int,
+    site: Point,
+    margin: float,
+    empty: EmptySpheres,
+) -> int:
     """Cut until the sphere of every far vertex is empty."""
     vertex = 0
     while vertex < shape.counts[VERTEX_COUNT]:
         position = polyhedron.vertex_at(shape, vertex)
         outcome = MISSED
         if not shape.is_checked[vertex] and 4 * _square(position) > scene.reach**2:
-            slot, bond = intruder(tree, scene.lattice, site, position, margin * scene.spacing)
-            if slot != NOBODY and _square(bond) > scene.least_width**2:
-                outcome = polyhedron.cut(shape, bond[0], bond[1], bond[2], slot, margin)
+            sphere = spheres.sphere_at(shape, vertex, slot)
+            if not spheres.is_known(empty, sphere):
+                other, bond = intruder(tree, scene.lattice, site, position, margin * scene.spacing)
+                if other == NOBODY:
+                    spheres.remember(empty, sphere)
+                elif _square(bond) > scene.least_width**2:
+                    outcome = polyhedron.cut(shape, bond[0], bond[1], bond[2], other, margin)
         if outcome > CUT:
             return outcome
         shape.is_checked[vertex] = True
@@ -200,15 +251,15 @@ def clip_cells(
         count = points_near(grid, own, scene.reach, pointer(buffers.found), 0, room)
         if count > room:
             return FULL, slot, NOBODY
-        _sort_by_shell(grid, site, scene.reach, count, buffers)
+        _sort_by_shell(grid, own, scene.reach, count, buffers)
         size = _enclose(scene, site, is_exposed, buffers.corners)
         margin = _LEAST_MARGIN * scene.spacing + _MARGIN_PER_SIZE * size
         for _ in range(_ATTEMPTS):
             polyhedron.start_as_box(shape, buffers.corners)
-            points = buffers.by_distance[:count]
-            outcome, partner = _cut_by_grid(shape, grid, scene, own, points, margin)
+            points = pointer(buffers.by_distance)
+            outcome, partner = _cut_by_grid(shape, grid, scene, own, points, count, margin)
             if outcome == CUT and is_exposed:
-                outcome = _cut_by_tree(shape, tree, scene, site, margin)
+                outcome = _cut_by_tree(shape, tree, scene, slot, site, margin, buffers.empty)
             if outcome != TANGLED:
                 break
             margin *= _MARGIN_GROWTH

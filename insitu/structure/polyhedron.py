@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from insitu.jit import step
-from insitu.simd import LANES, append_set_lanes, bits, load, pointer, store
+from insitu.simd import LANES, Vector, append_set_lanes, bits, load, maximum, pointer, splat, store
 
 WALL = -1  # the neighbour behind a plane of the starting box
 UNUSED = -1
@@ -177,6 +177,16 @@ def cut(shape: Polyhedron, x: float, y: float, z: float, neighbour: int, margin:
 def vertex_at(shape: Polyhedron, vertex: int) -> tuple[float, float, float]:
     position, room = pointer(shape.position), shape.position.shape[1]
     return position[vertex], position[room + vertex], position[2 * room + vertex]
+
+
+@step
+def would_cut(shape: Polyhedron, x: Vector, y: Vector, z: Vector) -> int:
+    """A bit for each lane whose bond has a bisector with a vertex beyond it."""
+    furthest = splat(0.0)
+    for vertex in range(shape.counts[VERTEX_COUNT]):
+        vx, vy, vz = vertex_at(shape, vertex)
+        furthest = maximum(x * vx + y * vy + z * vz, furthest)
+    return bits(furthest + furthest >= x * x + y * y + z * z)
 
 
 @step

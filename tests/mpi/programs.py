@@ -62,7 +62,7 @@ def same_as_serial(_):
         for split in ("slabs", "with an empty rank", "scattered"):
             mine, label = owners(frame, split) == WORLD.rank, f"{name}, {split}"
             observer = Observer(classifier, selector, Ranks(WORLD), 1)
-            found = observer.observe(frame.select(mine), slow=True, reach=serial.slow.reach)
+            found = observer.observe(frame.select(mine), slow=True, reach=serial.slow.pairs.reach)
             assert np.array_equal(found.codes, serial.codes[mine]), label
             assert np.array_equal(found.counts, serial.counts), label
             assert found.clusters == serial.clusters, label

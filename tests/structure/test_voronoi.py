@@ -81,6 +81,19 @@ def test_droplet_equals_qhull(periodic):
     assert_equals_qhull(droplet(thermal("HDL_pure"), 6.0, periodic=periodic))
 
 
+@settings(max_examples=30, derandomize=True, deadline=None)
+@given(seed=st.integers(0, 10**6), periodic=st.tuples(*[st.booleans()] * 3))
+def test_clusters_in_vacuum_equal_qhull(seed, periodic):
+    rng = np.random.default_rng(seed)
+    box = np.diag(rng.uniform(12, 20, 3)) + np.tril(rng.uniform(-3, 3, (3, 3)), -1)
+    centres = rng.random((rng.integers(1, 4), 3)) @ box
+    balls = [rng.normal(centre, 1.0, (rng.integers(20, 80), 3)) for centre in centres]
+    found = insitu.voronoi(frame := Frame(np.concatenate(balls), box, periodic=periodic))
+    assert bag(found.pairs) == bag(found.pairs[:, ::-1])
+    if all(periodic):
+        assert_equals_qhull(frame, images=2)
+
+
 def test_slab_equals_qhull():
     bulk = gas(380, 2, (8, 8, 5))
     assert_equals_qhull(Frame(bulk.positions, [8, 8, 40]), images=2)
