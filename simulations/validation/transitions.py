@@ -2,6 +2,7 @@
 
 import sys
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from rich.table import Table
 
 import insitu
 from insitu.engines.driver import build
+from insitu.names import ENGINES
 from insitu.systems import System, starting_configuration
 
 SYSTEM = System(molecules=400)
@@ -48,12 +50,12 @@ CASES = {
 }
 
 
-def simulate(case: Case, steps: int, seed: int, log: Path) -> None:
+def simulate(engine: str, case: Case, steps: int, seed: int, log: Path) -> None:
     start = starting_configuration(SYSTEM, case.start, seed)
     temperatures, pressures = zip(case.first, case.last, strict=True)
     state = {"temperature": case.prepared_at or temperatures[0], "pressure": pressures[0]}
     coupling = "per-axis" if case.start == "II" else "isotropic"
-    with build("lammps", SYSTEM, start, **state, seed=seed, coupling=coupling) as driver:
+    with build(engine, SYSTEM, start, **state, seed=seed, coupling=coupling) as driver:
         if case.prepared_at:
             driver.run(PREPARATION_STEPS)
             driver.hold(*case.first)
@@ -67,16 +69,18 @@ def simulate(case: Case, steps: int, seed: int, log: Path) -> None:
 
 def main() -> None:
     options, agreed = parse_options(__doc__, steps=60_000), True
-    table = Table("run", "samples", "at the end", "events", "as expected")
-    for name, case in CASES.items():
-        run = finished_run(options.out, name, options.steps, options.seed, partial(simulate, case))
+    table = Table("run", "engine", "samples", "at the end", "events", "as expected")
+    for (name, case), engine in product(CASES.items(), ENGINES):
+        make = partial(simulate, engine, case)
+        run = finished_run(options.out, f"{name}-{engine}", options.steps, options.seed, make)
         final = run.populations().tail(20).mean()
         found = [(event.from_phase, event.to_phase) for event in run.transitions]
         expected = [case.phases] if len(case.phases) > 1 else []
         is_right = found == expected and final.idxmax() == case.phases[-1]
         agreed &= is_right
         state, events = f"{final.max():.0%} {final.idxmax()}", "\n".join(map(str, run.transitions))
-        table.add_row(name, str(len(run.samples)), state, events, "yes" if is_right else "NO")
+        verdict = "yes" if is_right else "NO"
+        table.add_row(name, engine, str(len(run.samples)), state, events, verdict)
     Console(width=150).print(table)
     sys.exit(int(not agreed))
 
