@@ -1,5 +1,6 @@
 """`RunDetector`: the transitions of a run, which knows more than its populations."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from statistics import median
@@ -13,9 +14,8 @@ from insitu.runlog.layout import Header
 from insitu.series import Transition, TransitionDetector
 
 LONGEST_RELAXATION = 10_000  # steps
+SHORTEST_RAMP = 2500  # steps to an onset, where there is no set pressure to go by
 LEAST_DRIFT = 0.02  # of the density, from the second quarter of a stretch to its second half
-
-_FEWEST_TO_BE_STEADY = 4  # samples
 
 
 class _Early(NamedTuple):
@@ -99,17 +99,23 @@ class RunDetector:
         return can_tell and not self._has_crystal(event)
 
     def _is_pulled(self, event: Transition, density: float) -> bool:
-        """Whether, at one set pressure, the density has been going this way since the start."""
-        early = self._early
-        is_held = all(one.set_pressure == early[0].set_pressure for one in early)
-        if not is_held or event.onset_step > early[-1].step:
+        """Whether the density has been going this way by itself, ever since the start."""
+        if event.onset_step > self._last_step_of_pull():
             return False
-        before = [one.density for one in early if one.step < event.onset_step]
-        if len(before) < _FEWEST_TO_BE_STEADY:
+        before = [one.density for one in self._early if one.step < event.onset_step]
+        if not (half := len(before) // 2):
             return True
-        half = len(before) // 2
         earlier, later = median(before[half // 2 : half]), median(before[half:])
         return abs(later / earlier - 1) > LEAST_DRIFT and (later > earlier) == (density > later)
+
+    def _last_step_of_pull(self) -> float:
+        """After this step, a drift of the density may be a ramp's."""
+        first, last = self._early[0], self._early[-1]
+        pressures = [one.set_pressure for one in self._early if not math.isnan(one.set_pressure)]
+        if pressures:
+            return last.step if len(set(pressures)) == 1 else -math.inf
+        counts_frames = last.step - first.step < len(self._early)  # a file that has no steps
+        return -math.inf if counts_frames else self._header.start_step + SHORTEST_RAMP
 
     def _shown(self, event: Transition | None) -> Transition | None:
         if event is None or event.detected_step in self._hidden:
