@@ -331,6 +331,11 @@ def append_set_lanes(memory: Pointer, count: int, mask: int, first: int) -> int:
     return count
 
 
+@step
+def keep_alive(arrays: tuple[Any, ...]) -> None:
+    """Numba frees an array after its last mention, and does not see the pointers into it."""
+
+
 def whole_vectors(count: int) -> int:
     """Round a count up to a multiple of LANES."""
     return -(-count // LANES) * LANES

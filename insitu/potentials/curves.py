@@ -9,9 +9,8 @@ from scipy import fft
 
 from insitu.errors import InputError, listing
 from insitu.frame import Frame
-from insitu.potentials.elements import TypeMap
+from insitu.potentials.elements import TypeMap, whole_frame
 from insitu.potentials.interface.geometry import nearest_image
-from insitu.potentials.monitor import whole_frame
 from insitu.potentials.scores import curve_score
 from insitu.ranks import ALONE
 from insitu.structure.pairs import PairCounts, count_pairs

@@ -1,6 +1,7 @@
 """Which element each particle is."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 
 from insitu.errors import InputError, listing, require
 from insitu.frame import Frame
+from insitu.ranks import Ranks
 
 TypeMap = Mapping[Any, str] | Sequence[str] | None
 """The element of each engine type: by type number or name, or as a list in the types' order."""
@@ -72,3 +74,12 @@ def atoms_of(frame: Frame, types: TypeMap = None) -> Any:
     ase = require("ase", extra="potentials")
     positions = frame.positions - frame.origin
     return ase.Atoms(symbols_of(frame, types), positions, cell=frame.box, pbc=frame.periodic)
+
+
+def whole_frame(frame: Frame, types: TypeMap, ranks: Ranks) -> Frame:
+    """All ranks' particles in the order of their ids, with element symbols as types."""
+    own = copy(frame)
+    with ranks.together():
+        own.types, own.type_names, own.images = symbols_of(frame, types), {}, None
+    whole = Frame.joined(*ranks.from_all(own))
+    return whole.select(np.argsort(whole.ids))

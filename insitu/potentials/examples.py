@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from insitu.errors import InputError, require
 from insitu.frame import Frame
 from insitu.potentials.elements import atoms_of
-from insitu.potentials.files import available_memory
+from insitu.potentials.memory import available_memory
 from insitu.storage import writing
 
 _MEMORY_PER_BYTE = 10

@@ -1,9 +1,8 @@
-"""Reading and writing without losing anything."""
+"""The folders of long tasks, which resume and never mix with another's."""
 
 import hashlib
 import json
-import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -54,23 +53,3 @@ def fingerprint(parts: Iterable[Any]) -> str:
     for part in parts:
         digest.update(np.asarray(part).tobytes())
     return digest.hexdigest()
-
-
-def worded_lines(path: Path) -> Iterator[tuple[int, list[str]]]:
-    """The number and the words of each line that has any before a #."""
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        for number, line in enumerate(file, 1):
-            if words := line.partition("#")[0].split():
-                yield number, words
-
-
-def available_memory() -> int:
-    """The machine's memory in bytes, or the limit of this job or container if that is lower."""
-    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
-    membership = Path("/proc/self/cgroup")
-    group = membership.read_text().rpartition("0::")[2].strip() if membership.exists() else "/"
-    for folder in (Path(group), *Path(group).parents):
-        file = Path(f"/sys/fs/cgroup/{folder}/memory.max")
-        if file.is_file() and file.read_text().strip().isdigit():
-            limits.append(int(file.read_text()))
-    return min(limits)

@@ -1,7 +1,6 @@
 """The error estimate of a running committee: `attach(sim, monitors=[ErrorMonitor(committee)])`."""
 
 import warnings
-from copy import copy
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +9,7 @@ from insitu.errors import FrameError, InputError, listing
 from insitu.frame import Frame
 from insitu.monitor import Alarm, Reading
 from insitu.potentials.committee import Committee, spread
-from insitu.potentials.elements import TypeMap, symbols_of
+from insitu.potentials.elements import TypeMap, whole_frame
 from insitu.potentials.kernels.fused import MEMBERS
 from insitu.potentials.scores import rms
 from insitu.ranks import ALONE, Ranks
@@ -24,15 +23,6 @@ _TIMES_CALMEST = 15.0
 _UNCALIBRATED_RANGE = (0.1, 0.5)
 _FREE_ALARMS = 100  # later ones must each set a record, so that saved frames cannot fill the disk
 _RECORD = 1.2
-
-
-def whole_frame(frame: Frame, types: TypeMap, ranks: Ranks) -> Frame:
-    """All ranks' particles in the order of their ids, with element symbols as types."""
-    own = copy(frame)
-    with ranks.together():
-        own.types, own.type_names, own.images = symbols_of(frame, types), {}, None
-    whole = Frame.joined(*ranks.from_all(own))
-    return whole.select(np.argsort(whole.ids))
 
 
 def force_errors(committee: Committee, whole: Frame, ranks: Ranks = ALONE) -> NDArray[np.float64]:

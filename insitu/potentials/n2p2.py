@@ -6,7 +6,7 @@ n2p2's Python interface predicts with a network but does not hand out its parame
 import re
 import warnings
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from insitu.errors import InputError, listing
 from insitu.potentials.elements import atomic_number
 from insitu.potentials.evaluation import Network
-from insitu.potentials.files import new_folder, worded_lines
+from insitu.potentials.files import new_folder
 from insitu.potentials.symmetry import Function
 from insitu.potentials.units import ATOMIC, Units, parse_units
 
@@ -83,7 +83,7 @@ def _joined(members: Sequence[Network]) -> Network:
 
 def _read_member(folder: Path, units: Units) -> tuple[dict[str, Network], str]:
     keywords: dict[str, list[list[str]]] = defaultdict(list)
-    for _, (key, *words) in worded_lines(folder / "input.nn"):
+    for _, (key, *words) in _worded_lines(folder / "input.nn"):
         keywords[key.lower()].append(words)
 
     def value(key: str, default: str | None = None) -> list[str]:
@@ -156,7 +156,7 @@ def _n2p2_order(function: Function) -> tuple[Any, ...]:
 
 def _numbers(file: Path, columns: int) -> NDArray[np.float64]:
     rows = []
-    for number, words in worded_lines(file):
+    for number, words in _worded_lines(file):
         try:
             rows.append([float(words[column]) for column in range(columns)])
         except (ValueError, IndexError):
@@ -252,3 +252,11 @@ def _words(function: Function, length: float) -> str:
         numbers = [eta, function.sign, function.zeta, cutoff]
     texts = (f"{number:.14g}" for number in numbers)
     return " ".join([_KIND_NUMBERS[function.kind], *function.neighbours, *texts])
+
+
+def _worded_lines(path: Path) -> Iterator[tuple[int, list[str]]]:
+    """The number and the words of each line that has any before a #."""
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        for number, line in enumerate(file, 1):
+            if words := line.partition("#")[0].split():
+                yield number, words

@@ -15,6 +15,7 @@ from insitu.simd import (
     Pointer,
     Vector,
     gather,
+    keep_alive,
     lane_numbers,
     load,
     maximum,
@@ -283,4 +284,4 @@ def next_level(
         )
         if len(averages):
             _store_rows(block, averages, start, min(LANES, stop - start))
-    member_list[0] = 0  # keeps the list alive while its pointer is in use
+    keep_alive((member_list,))

@@ -2,6 +2,7 @@ import json
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -60,6 +61,25 @@ def test_unknown_can_be_switched_off(csw):
     frame = Frame(gas(500, 1).positions, [10, 10, 10])
     assert csw.classify(frame).populations["unknown"] > 0.99
     assert Classifier.load("CSW", unknown=False).classify(frame).populations["unknown"] == 0
+
+
+@pytest.mark.parametrize("name", ["csw", "crystals"])
+def test_the_box_round_the_familiar_regions_is_tight_and_holds_them(name):
+    regions, rng = Classifier.load(name).model.regions, np.random.default_rng(0)
+    inverses = np.linalg.inv(regions.whitening.astype(float))
+    directions = np.concatenate([inverses.mT, rng.normal(size=inverses.shape)], axis=1)
+    directions /= np.linalg.norm(directions, axis=2, keepdims=True)
+    rims = np.concatenate([regions.centres[:, None] + s * directions @ inverses for s in (1, -1)])
+    low, high = regions.bounds
+    assert (low < rims).all() and (rims < high).all()
+    assert np.ptp(rims, axis=(0, 1)) == pytest.approx(high - low, rel=0.01)
+
+
+def test_a_model_that_cannot_be_written_leaves_the_earlier_one(csw, tmp_path):
+    csw.model.save(tmp_path)
+    with pytest.raises(UnicodeError):
+        replace(Classifier.load("crystals").model, card="\udc80").save(tmp_path)
+    assert Classifier.load(tmp_path).digest == csw.digest and len(list(tmp_path.iterdir())) == 3
 
 
 def test_a_newer_model_and_wrong_species_are_refused(csw, tmp_path):

@@ -16,13 +16,13 @@ from insitu.errors import FrameError, InputError, listing
 from insitu.frame import Frame
 from insitu.monitor import Reading
 from insitu.potentials.committee import Committee
-from insitu.potentials.elements import TypeMap
+from insitu.potentials.elements import TypeMap, whole_frame
 from insitu.potentials.files import require_unused
 from insitu.potentials.interface.geometry import Slab, Tube
 from insitu.potentials.interface.mobility import Mobility
 from insitu.potentials.interface.sums import Sums
 from insitu.potentials.interface.water import find_water
-from insitu.potentials.monitor import force_errors, whole_frame
+from insitu.potentials.monitor import force_errors
 from insitu.ranks import ALONE, Ranks
 from insitu.settings import Settings
 from insitu.storage import writing

@@ -26,7 +26,7 @@ from insitu.potentials.kernels.shell import (
     radial_value,
     sort_shell,
 )
-from insitu.simd import LANES, Pointer, load, pointer, splat, store
+from insitu.simd import LANES, Pointer, keep_alive, load, pointer, splat, store
 
 # What is differentiated: the mean energy, each member's, or (for training) each channel.
 MEAN, MEMBERS, CHANNELS = 0, 1, 2
@@ -197,7 +197,7 @@ def evaluate_bonds(
                 pointer(partial),
             )
             _write_gradient(shell, size, elements, pointer(gradients[which]))
-    _keep_alive((integers, rows, slopes, weighed, partial, by_member, values, weights, tape))
+    keep_alive((integers, rows, slopes, weighed, partial, by_member, values, weights, tape))
 
 
 @step
@@ -219,8 +219,3 @@ def _shell_in(integers: NDArray, rows: NDArray, envelopes: int) -> Shell:
         pointer(rows[SHELL_ROWS]),
         pointer(rows[SHELL_ROWS + envelopes]),
     )
-
-
-@step
-def _keep_alive(arrays: tuple[NDArray, ...]) -> None:
-    """Numba frees an array after its last mention, and does not see the pointers into it."""

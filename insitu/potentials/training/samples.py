@@ -14,8 +14,8 @@ from insitu.frame import Frame
 from insitu.potentials.elements import element_indices
 from insitu.potentials.evaluation import Evaluator, Network, Piece
 from insitu.potentials.examples import Example
-from insitu.potentials.files import available_memory
 from insitu.potentials.kernels.fused import CHANNELS
+from insitu.potentials.memory import available_memory
 from insitu.potentials.symmetry import generic_functions
 from insitu.threads import thread_count
 
