@@ -99,10 +99,15 @@ def other_calls() -> None:
 
 
 def threads() -> None:
-    frame = common.csw_frame("HDL_pure", 3)
-    one, two = (labelling("csw", frame, n, seconds=2, clock=time.perf_counter) for n in (1, 2))
-    common.show("threads", [{"sites": len(frame), "one": one, "two": two}])
-    common.target("two threads over one", one / two, least=1.8)
+    """In turns, since the cost of passing data between cores changes with where they are."""
+    rows = []
+    for frame in (common.csw_frame("HDL_pure", copies) for copies in (1, 2, 3)):
+        timed = partial(labelling, "csw", frame, seconds=0.5, clock=time.perf_counter)
+        ratios = [timed(1) / timed(2) for _ in range(15)]
+        spread = {"least": min(ratios), "median": np.median(ratios), "most": max(ratios)}
+        rows.append({"sites": len(frame), **spread})
+    table = common.show("two threads over one", rows)
+    common.target("the median on the largest frame", table["median"].iloc[-1], least=1.8)
 
 
 if __name__ == "__main__":

@@ -1,18 +1,19 @@
 """Running a kernel over chunks of sites, on no more cores than the process was given."""
 
+import math
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 
 from insitu.errors import InputError
 
-CHUNK = 1024
-"""Sites per task. Fixed, so that results cannot depend on the thread count."""
-
+_CHUNK_RANGE = (256, 1024)  # sites in a task
+_WHOLE_VECTORS = 16
 _LIMITING_VARIABLES = ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS", "SLURM_CPUS_PER_TASK")
 
 Result = TypeVar("Result")
@@ -46,21 +47,34 @@ def _pool(workers: int) -> ThreadPoolExecutor:
 os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
+def _even_chunk(count: int) -> int:
+    """Gives an even number of like tasks. Threads have no say, so they change no result."""
+    least, most = _CHUNK_RANGE
+    tasks = 2 * max(math.ceil(count / (2 * most)), 1)
+    return max(math.ceil(count / (tasks * _WHOLE_VECTORS)) * _WHOLE_VECTORS, least)
+
+
 def over_chunks(
-    work: Callable[[int, int], Result], count: int, threads: int, chunk: int = CHUNK
+    work: Callable[[int, int], Result], count: int, threads: int, chunk: int | None = None
 ) -> list[Result]:
     """Call `work(first, stop)` for each chunk of `range(count)`; return the results in order."""
-    starts = range(0, count, chunk)
-    waiting = iter(starts)
+    size = chunk or _even_chunk(count)
+    starts = range(0, count, size)
+    waiting = dict.fromkeys(starts, True)
     results: dict[int, Result] = {}
 
-    def drain() -> None:
-        for first in waiting:
-            results[first] = work(first, min(first + chunk, count))
+    hands = min(threads, len(starts))
 
-    helpers = [_pool(threads - 1).submit(drain) for _ in range(min(threads, len(starts)) - 1)]
+    def drain(hand: int) -> None:
+        # Each begins with its own stretch, which the stage before has left in its core's cache.
+        own = hand * len(starts) // max(hands, 1)
+        for first in chain(starts[own:], starts[:own]):
+            if waiting.pop(first, False):
+                results[first] = work(first, min(first + size, count))
+
+    helpers = [_pool(threads - 1).submit(drain, hand) for hand in range(1, hands)]
     try:
-        drain()
+        drain(0)
     finally:
         for helper in helpers:
             helper.result()
