@@ -15,21 +15,16 @@ from insitu.jit import kernel, step
 from insitu.simd import (
     LANES,
     Pointer,
-    Vector,
-    gather,
-    lane_numbers,
-    load,
     lowest_bit,
     minimum,
     pointer,
     scratch,
-    select,
     single,
     store,
 )
 from insitu.structure import polyhedron, spheres
 from insitu.structure.cells import DONE, EXPOSED, Cells
-from insitu.structure.grid import Grid, axis_pointers, points_near
+from insitu.structure.grid import Grid, axis_pointers, bonds_to, points_near
 from insitu.structure.polyhedron import (
     AREA,
     CORNERS,
@@ -96,20 +91,10 @@ def _square(vector: Point) -> float:
 
 
 @step
-def _bonds(
-    grid: Grid, own: int, points: Pointer, at: int, count: int
-) -> tuple[Vector, Vector, Vector]:
-    """From a point to LANES of a list's points. Past the list's end they are 0."""
-    xs, ys, zs = axis_pointers(grid)
-    others = select(lane_numbers() < count - at, load(points, at), own)
-    return gather(xs, others) - xs[own], gather(ys, others) - ys[own], gather(zs, others) - zs[own]
-
-
-@step
 def _sort_by_shell(grid: Grid, own: int, reach: float, count: int, buffers: Buffers) -> None:
     found, shells = pointer(buffers.found), pointer(buffers.shells)
     for at in range(0, count, LANES):
-        x, y, z = _bonds(grid, own, found, at, count)
+        _, x, y, z = bonds_to(grid, own, found, at, count)
         shell_numbers = single((x * x + y * y + z * z) * (_SHELLS / reach**2))
         store(shells, at, minimum(shell_numbers, _SHELLS - 1))
     starts = scratch(0, _SHELL_STARTS)
@@ -155,7 +140,7 @@ def _cut_by_grid(
     """Returns the outcome and, for COINCIDENT, the other slot. Misses are sifted out first."""
     site = _point(grid, own, (0.0, 0.0, 0.0))
     for at in range(0, count, LANES):
-        x, y, z = _bonds(grid, own, points, at, count)
+        _, x, y, z = bonds_to(grid, own, points, at, count)
         cutting = polyhedron.would_cut(shape, x, y, z)
         while cutting:
             index = at + lowest_bit(cutting)

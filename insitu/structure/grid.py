@@ -15,7 +15,18 @@ from numpy.typing import NDArray
 
 from insitu.errors import FrameError
 from insitu.jit import kernel, step
-from insitu.simd import LANES, Pointer, append_set_lanes, bits, lane_numbers, load, pointer
+from insitu.simd import (
+    LANES,
+    Pointer,
+    Vector,
+    append_set_lanes,
+    bits,
+    gather,
+    lane_numbers,
+    load,
+    pointer,
+    select,
+)
 
 _X_SLICES_PER_RADIUS = 6
 _MOST_SLICES = 1 << 18
@@ -217,6 +228,17 @@ def _bin_range(grid: Grid, axis: int, centre: float, radius: float) -> tuple[int
 def axis_pointers(grid: Grid) -> tuple[Pointer, Pointer, Pointer]:
     """The x, y and z coordinates of the points."""
     return pointer(grid.coordinates[0]), pointer(grid.coordinates[1]), pointer(grid.coordinates[2])
+
+
+@step
+def bonds_to(
+    grid: Grid, own: int, points: Pointer, at: int, count: int
+) -> tuple[Vector, Vector, Vector, Vector]:
+    """LANES of a list's points, and x, y and z from `own` to each. `own` pads the list's end."""
+    xs, ys, zs = axis_pointers(grid)
+    others = select(lane_numbers() < count - at, load(points, at), own)
+    x, y, z = gather(xs, others), gather(ys, others), gather(zs, others)
+    return others, x - xs[own], y - ys[own], z - zs[own]
 
 
 @step

@@ -13,18 +13,14 @@ from insitu.jit import kernel
 from insitu.ranks import ALONE, Ranks
 from insitu.simd import (
     LANES,
-    gather,
     lane,
-    lane_numbers,
-    load,
     minimum,
     pointer,
-    select,
     single,
     sqrt,
 )
 from insitu.structure.brick import fold, upright
-from insitu.structure.grid import Grid, axis_pointers, build_grid, points_near
+from insitu.structure.grid import Grid, bonds_to, build_grid, points_near
 from insitu.structure.halo import Halo
 
 BINS = 200
@@ -60,7 +56,6 @@ class PairCounts(NamedTuple):
 
 @kernel
 def _count(grid: Grid, kinds: NDArray, centres: NDArray, reach: float, counts: NDArray) -> None:
-    xs, ys, zs = axis_pointers(grid)
     kind_at, bins = kinds[grid.slot], counts.shape[2]
     near = np.empty(_FIRST_ROOM + LANES, np.int32)
     for slot in centres:
@@ -70,10 +65,9 @@ def _count(grid: Grid, kinds: NDArray, centres: NDArray, reach: float, counts: N
             if found <= len(near) - LANES:
                 break
             near = np.empty(4 * len(near), np.int32)
-        row, x, y, z = pointer(counts[kinds[slot]]), xs[own], ys[own], zs[own]
+        row = pointer(counts[kinds[slot]])
         for first in range(0, found, LANES):
-            points = select(lane_numbers() < found - first, load(pointer(near), first), own)
-            dx, dy, dz = gather(xs, points) - x, gather(ys, points) - y, gather(zs, points) - z
+            points, dx, dy, dz = bonds_to(grid, own, pointer(near), first, found)
             shells = minimum(sqrt(single(dx * dx + dy * dy + dz * dz)) * (bins / reach), bins - 1)
             for number in range(LANES):
                 point = lane(points, number)
