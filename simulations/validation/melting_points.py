@@ -23,7 +23,7 @@ from insitu.systems.lattices import scaled, unit_cell
 POTENTIALS = Path(os.environ.get("LAMMPS_POTENTIALS", "/usr/share/lammps/potentials"))
 LENNARD_JONES = "pair_style lj/cut 2.5\npair_modify shift yes\npair_coeff * * 0 1 0.01\n"
 LENNARD_JONES += "pair_coeff 1 1 1 1"
-SEEDS = range(1, 21)
+SEEDS = range(21, 41)
 
 
 def lennard_jones_forces():
