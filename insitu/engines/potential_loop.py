@@ -15,7 +15,7 @@ from insitu.potentials.committee import FILE_NAME
 from insitu.potentials.elements import atoms_of, frame_of
 from insitu.potentials.examples import ase_frames, plain_text, write_examples, write_structures
 from insitu.potentials.files import fingerprint, open_record, save_record
-from insitu.potentials.labelling import energy_shift, label, label_into
+from insitu.potentials.labelling import energy_shift, label, label_into, pushed
 from insitu.potentials.pairs import nearest_over_bond
 from insitu.potentials.pressure import unfounded
 from insitu.potentials.scores import rms
@@ -29,6 +29,7 @@ RECORD = "loop.json"
 _LOST = 1.0  # eV/Å, or four times the threshold: later frames may be no chemistry at all
 _COLLAPSED = 0.45  # of the sum of the covalent radii; such a frame is not worth a label
 _HELD_OUT_SHARE = 5  # one new frame in so many keeps the calibration up to date
+_PUSHED_FRAMES = 2  # of each cycle's, labelled again with harder collisions
 _STRESSED_FRAMES = 10  # of the training data, labelled again if they have no stresses
 _CHECKED_FRAMES = 5  # of a run without alarms
 _FEW_ATOMS = 100  # a smaller cell needs twice as many, since a few atoms have most of the error
@@ -89,6 +90,8 @@ class _Learner:
         is_held = np.arange(len(new)) % _HELD_OUT_SHARE == _HELD_OUT_SHARE // 2
         self.held_out += [example for example, held in zip(new, is_held, strict=True) if held]
         self.fitted += [example for example, held in zip(new, is_held, strict=True) if not held]
+        harder = [pushed(example) for example in new[-_PUSHED_FRAMES:]]
+        self.fitted += self.labels(folder / "pushed.xyz", harder)
         self.committee = train(
             self.fitted,
             folder / "model",
@@ -142,7 +145,7 @@ def learn_while_running(
         calculator: any ASE calculator, at the level of theory of that data.
         out: the folder for the cycles, and for the committee that results.
         max_cycles: the most runs.
-        frames_per_cycle: the most labels after each.
+        frames_per_cycle: the most frames of each that are labelled. Two more are made from them.
         steps: the most of each retraining.
         settings: those of `RunSettings`.
     """

@@ -13,8 +13,13 @@ from insitu.potentials.elements import atoms_of, frame_of
 from insitu.potentials.ensemble import stress_of
 from insitu.potentials.examples import Example, ase_frames, plain_text, write_examples
 from insitu.potentials.labels import Keys, labelled
+from insitu.potentials.pairs import pairs_within
 from insitu.potentials.scores import rms
 from insitu.progress import Progress
+
+_PUSH = 0.06  # of the shortest distance in a frame: the furthest that an atom is moved
+_PUSHED_SHARE = 0.1  # of the atoms go that far
+_NEAREST = 4.0  # Å, at the most
 
 
 def label(frame: Frame, calculator: Any) -> Example:
@@ -29,6 +34,21 @@ def label(frame: Frame, calculator: Any) -> Example:
     if not all(np.isfinite(part).all() for part in example[1:] if part is not None):
         raise InputError("the reference gave an energy, a force or a stress that is not finite")
     return example
+
+
+def pushed(example: Example) -> Frame:
+    """The frame with its atoms moved against their forces, so that each collision is harder.
+
+    A long run meets closer encounters than a short one, and a network is soon wrong beyond the
+    closest that it has seen.
+    """
+    atoms, forces = atoms_of(example.frame), example.forces
+    batches = pairs_within(example.frame, _NEAREST)
+    shortest = min(np.linalg.norm(batch[2], axis=1).min(initial=_NEAREST) for batch in batches)
+    sizes = np.linalg.norm(forces, axis=1, keepdims=True)
+    strong = np.maximum(sizes, max(np.quantile(sizes, 1 - _PUSHED_SHARE), np.finfo(float).tiny))
+    atoms.positions -= _PUSH * shortest * forces / strong
+    return frame_of(atoms)
 
 
 def energy_shift(committee: Committee, known: Example, again: Example) -> float:
