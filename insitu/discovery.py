@@ -34,6 +34,9 @@ def discover(
 ) -> Discovery:
     """Find the phases of trajectories that have no labels, and make a model of them.
 
+    A new crystal is named by its Pearson symbol. Its space group comes from spglib, by Togo,
+    Shinohara and Tanaka (2024).
+
     Args:
         sources: one or more of: a file that `read` takes or a pattern, a run folder, a sweep or its
             folder, a `Trajectory`, a `Frame` or a list of them. A state may mix phases.

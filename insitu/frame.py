@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from insitu.errors import FrameError, InputError, require
+from insitu.errors import FrameError, require
+from insitu.foreign import from_any
 
 
 class Frame:
@@ -26,6 +27,11 @@ class Frame:
         step: the time step.
         type_names: the names of numbered types, so that `species` can use either.
         origin: the cell's corner. It matters only where a frame is written to a file.
+
+    Example:
+        >>> frame = insitu.Frame([[0, 0, 0], [1, 1, 1]], box=[2, 2, 2], types=["Cs", "Cl"])
+        >>> len(frame), round(frame.volume, 6)
+        (2, 8.0)
     """
 
     _on_gpu: Any = None
@@ -76,35 +82,10 @@ class Frame:
                 types. The central particles of rigid bodies are left out.
 
         Example:
-            >>> classifier.classify(insitu.Frame.of(ase.build.bulk("Cu")))
+            >>> insitu.Frame.of(ase.build.bulk("Cu").repeat(3))
+            <Frame of 27 particles at step 0>
         """
-        if isinstance(source, Frame):
-            return source
-        if hasattr(source, "get_chemical_symbols"):
-            return from_ase(source).enclosed()
-        if hasattr(source, "universe"):
-            atoms, state = source.atoms, source.universe.trajectory.ts
-            box = state.triclinic_dimensions
-            return Frame(
-                atoms.positions,
-                np.zeros(3) if box is None else box,
-                periodic=box is not None,
-                step=state.data.get("step", state.frame),
-                **mdanalysis_identities(atoms),
-            ).enclosed()
-        if hasattr(source, "configuration"):
-
-            def field(name: str, default: Any) -> Any:
-                group, key = name.split("/")
-                value = getattr(getattr(source, group), key, None)
-                return default if value is None else np.array(value)
-
-            # A GSD frame may hold the image flags of frame 0, which are out of date.
-            return from_hoomd(field, has_images=hasattr(source, "communicator"))
-        raise InputError(
-            "a Frame is made of ASE atoms, an MDAnalysis group, a GSD frame or a HOOMD-blue "
-            f"snapshot, not of a {type(source).__name__}"
-        )
+        return source if isinstance(source, Frame) else Frame(**from_any(source)).enclosed()
 
     @cached_property
     def positions(self) -> NDArray[np.float64]:
@@ -177,69 +158,6 @@ class Frame:
             type_names=self.type_names,
             origin=self.origin,
         )
-
-
-def from_ase(atoms: Any, step: int = 0) -> Frame:
-    """Copy ASE atoms, with their cell as it is."""
-    return Frame(
-        atoms.get_positions(),
-        atoms.cell.array,
-        np.array(atoms.get_chemical_symbols(), str),
-        periodic=atoms.pbc,
-        ids=atoms.arrays["id"].astype(np.int64) if "id" in atoms.arrays else None,
-        step=step,
-        origin=atoms.get_celldisp().ravel(),
-    )
-
-
-def mdanalysis_identities(atoms: Any, types_from: str | None = None) -> dict[str, Any]:
-    """Return the `types` and `ids` of a group: its atoms' "name", "type" or "element"."""
-    found = [source for source in ("name", "type", "element") if hasattr(atoms, f"{source}s")]
-    if types_from and types_from not in found:
-        raise InputError(f"it gives no atom {types_from!r}: types_from= can be {', '.join(found)}")
-    types = getattr(atoms, f"{types_from or found[0]}s").astype(str) if found else None
-    if types is not None and np.char.isdecimal(types).all():
-        types = types.astype(np.int64)
-    ids = getattr(atoms, "ids", atoms.indices).astype(np.int64)
-    # PDB and GRO serial numbers start again after 99,999.
-    return {"types": types, "ids": ids if len(np.unique(ids)) == len(ids) else atoms.indices}
-
-
-def from_hoomd(field: Callable[[str, Any], Any], has_images: bool, **extras: Any) -> Frame:
-    """Make a frame of HOOMD-blue's schema, in which `field(name, default)` looks values up."""
-    lx, ly, lz, xy, xz, yz = np.asarray(field("configuration/box", [1, 1, 1, 0, 0, 0]), float)
-    if np.ravel(field("configuration/dimensions", 3))[0] != 3 or not lz:
-        raise FrameError("the box is 2D, and insitu analyses 3D systems")
-    box = np.array([[lx, 0, 0], [xy * ly, ly, 0], [xz * lz, yz * lz, lz]])
-    n = int(np.ravel(field("particles/N", 0))[0])
-    frame = Frame(
-        field("particles/position", np.zeros((n, 3))),
-        box,
-        field("particles/typeid", np.zeros(n)).astype(np.int64),
-        images=field("particles/image", np.zeros((n, 3), np.int32)) if has_images else None,
-        step=np.ravel(field("configuration/step", 0))[0],
-        type_names=dict(enumerate(map(str, field("particles/types", ["A"])))),
-        origin=-box.sum(axis=0) / 2,
-        **extras,
-    )
-    bodies = field("particles/body", None)
-    return frame if bodies is None else frame.select(~_central(bodies.astype(np.int32)))
-
-
-def _central(bodies: NDArray[np.int32]) -> NDArray[np.bool_]:
-    """Mark the central particles whose constituents are in the frame.
-
-    A central particle's body is its own tag, and its constituents have the same body. Free
-    particles and floppy bodies have negative ones.
-    """
-    own = bodies == np.arange(len(bodies))
-    constituents = (bodies >= 0) & ~own
-    central = np.zeros(len(bodies), bool)
-    parents = bodies[constituents]
-    # In a file that was written through a filter, rows are not tags and match only by chance.
-    if (parents < len(bodies)).all() and own[parents].all():
-        central[parents] = True
-    return central
 
 
 def _cell_vectors(box: ArrayLike) -> NDArray[np.float64]:

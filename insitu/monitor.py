@@ -47,6 +47,14 @@ class Monitor(Protocol):
 
     A monitor with per-site values names them in `site_columns`. One that remembers earlier samples
     has `state()`, which returns plain JSON data, and `restore(state)`, which a restart calls.
+
+    Example:
+        >>> from insitu.monitor import Reading
+        >>> class Volume:
+        ...     columns = ["box_volume"]
+        ...
+        ...     def measure(self, frame, ranks):
+        ...         return Reading({"box_volume": frame.volume})
     """
 
     @property

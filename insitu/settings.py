@@ -50,8 +50,7 @@ class Settings(BaseModel):
         try:
             return cls.model_validate(values)
         except ValidationError as error:
-            problems = "; ".join(_explain(problem) for problem in error.errors())
-            raise InputError(f"{source}: {problems}") from None
+            raise refusal(error, source) from None
 
 
 def _is_choice(annotation: Any) -> bool:
@@ -63,6 +62,11 @@ def with_lower_keys(values: Mapping[str, Any]) -> dict[str, Any]:
     if len(lowered) < len(values):
         raise InputError("a key is given twice, in different letter case")
     return lowered
+
+
+def refusal(error: ValidationError, source: object) -> InputError:
+    """Say what pydantic found, in our words."""
+    return InputError(f"{source}: {'; '.join(map(_explain, error.errors()))}")
 
 
 def _explain(problem: Mapping[str, Any]) -> str:

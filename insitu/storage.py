@@ -90,13 +90,9 @@ def read_arrays(path: Path, most_bytes: int) -> dict[str, NDArray]:
 def locked(path: Path, *, wait: bool = False, shared: bool = False) -> Iterator[bool]:
     """Yield whether this process now holds a lock file. A kill gives it up."""
     with path.open("r" if shared else "a") as file:
-        is_ours = True
+        is_ours, kind = True, fcntl.LOCK_SH if shared else fcntl.LOCK_EX
         try:
-            fcntl.flock(
-                file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB * (not wait)
-            )
-        except (
-            OSError
-        ) as error:  # where the file system has no locks, one process at a time is safe
+            fcntl.flock(file, kind if wait else kind | fcntl.LOCK_NB)
+        except OSError as error:  # where there are no locks, one process at a time is safe
             is_ours = not isinstance(error, BlockingIOError)
         yield is_ours

@@ -12,7 +12,8 @@ from insitu.protocols.selftest import require_shared_libraries
 PACKAGE = Path(insitu.__file__).parent
 LAYERS = [
     "version errors names progress units",
-    "frame settings storage",
+    "foreign settings storage",
+    "frame",
     "compute",
     "monitor structure series trajectories",
     "clusters",

@@ -43,6 +43,12 @@ class Clusters:
         ids: each site's row in `table`, or -1 if it is in no cluster.
         sizes: the sites in each cluster.
         spans: whether each is bonded to its own periodic image.
+
+    Example:
+        >>> frame = insitu.Frame.of(ase.build.bulk("Cu").repeat(4))
+        >>> clusters = insitu.Classifier.load("crystals").classify(frame).clusters("fcc")
+        >>> clusters.table[["size", "spans", "fcc"]].to_dict("records")
+        [{'size': 64, 'spans': True, 'fcc': 1.0}]
     """
 
     ids: NDArray[np.int32]
@@ -65,14 +71,16 @@ class Clusters:
 
     @cached_property
     def table(self) -> "pd.DataFrame":
-        """A row for each: size, x, y, z, radius, anisotropy, spans, and the share of each phase.
+        r"""A row for each: size, x, y, z, radius, anisotropy, spans, and the share of each phase.
 
-        With the eigenvalues λ of the gyration tensor of its sites, all weighing the same,
+        With the eigenvalues λ of the gyration tensor of its sites, all weighing the same, the
+        radius and the anisotropy are
 
-            radius² = Σ λ,    anisotropy = 3/2 Σ λ² / (Σ λ)² - 1/2,
+        .. math:: R = \sqrt{\sum_i \lambda_i}, \qquad
+            \kappa^2 = \frac{3}{2} \frac{\sum_i \lambda_i^2}{R^4} - \frac{1}{2}
 
-        which is 0 for a sphere, 1/4 for a disc and 1 for a rod. A cluster that spans the box has
-        neither, and has a centre only along the axes that it does not span.
+        The anisotropy is 0 for a sphere, 1/4 for a disc and 1 for a rod. A cluster that spans the
+        box has neither, and has a centre only along the axes that it does not span.
         """
         import pandas as pd
 
@@ -107,7 +115,7 @@ def connect(
         groups: of each site, in the frame's order, or `NONE`.
         codes: each site's index into `labels`.
     """
-    cells, site, frame = host_cells(bonds), bonds.workspace.fetch(bonds.site), bonds.sites
+    cells, site, frame = bonds.host_cells, bonds.workspace.fetch(bonds.site), bonds.sites
     axes, slack = bonds.spacing * bonds.brick.axes, _SLACK * bonds.spacing
     found = Flood(*flood(cells, by_slot(bonds, groups), axes, LONGEST_BOND, slack))
     slot_codes = np.zeros(len(site), np.int8) if codes is None else codes[site]
@@ -125,11 +133,6 @@ def connect(
     site_ids = number[found.piece[bonds.workspace.fetch(bonds.slot_of_row)]]
     cell = frame.box.copy(), frame.origin, frame.periodic
     return Clusters(site_ids, sizes[order], pieces.spans.any(axis=1), pieces, labels, cell)
-
-
-def host_cells(bonds: Tessellation) -> Cells:
-    """The bonds where NumPy can reach them."""
-    return Cells(*map(bonds.workspace.fetch, bonds.cells))
 
 
 def by_slot(bonds: Tessellation, groups: NDArray) -> NDArray[np.int32]:

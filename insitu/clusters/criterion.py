@@ -13,12 +13,13 @@ STANDARD = {"close-packed": (1.47, 8), "tetrahedral": (1.13, 3)}
 
 
 class SolidBonds(Settings):
-    """The criterion of ten Wolde, Ruiz-Montero and Frenkel, J. Chem. Phys. 104, 9932 (1996).
+    r"""The criterion of ten Wolde, Ruiz-Montero and Frenkel, J. Chem. Phys. 104, 9932 (1996).
 
-    Sites within `cutoff` are neighbours. With q_lm(i) the mean of Y_lm over the bonds of i, the
-    bond from i to j is solid-like if
+    Sites within `cutoff` are neighbours. With :math:`q_{lm}(i)` the mean of :math:`Y_{lm}` over the
+    bonds of site i, the bond from i to j is solid-like if
 
-        d_ij = Σ_m q_lm(i) q_lm(j)* / (|q_l(i)| |q_l(j)|)
+    .. math:: d_{ij} = \frac{\sum_m q_{lm}(i) \, q_{lm}^*(j)}
+        {\sqrt{\sum_m |q_{lm}(i)|^2 \sum_m |q_{lm}(j)|^2}}
 
     is above `threshold`. A site with at least `bonds` of them is solid, and solid neighbours are in
     the same cluster.
@@ -27,11 +28,14 @@ class SolidBonds(Settings):
         crystal: "close-packed", for fcc, hcp and bcc, or "tetrahedral", for diamond and ice I.
         cutoff: by default 1.47 or 1.13 times the cube root of the volume per site.
         degree: l.
-        threshold: if it is negative, d_ij must be below it.
+        threshold: if it is negative, :math:`d_{ij}` must be below it.
         bonds: by default 8 or 3.
 
     Example:
-        >>> sample.clusters(insitu.SolidBonds(cutoff=1.5, threshold=0.7, bonds=7)).largest
+        >>> frame = insitu.Frame.of(ase.build.bulk("Cu").repeat(4))
+        >>> count = insitu.SolidBonds(cutoff=3.1, threshold=0.7, bonds=7)
+        >>> insitu.Classifier.load("order").classify(frame).clusters(count).largest
+        64
     """
 
     crystal: Literal["close-packed", "tetrahedral"] = "close-packed"

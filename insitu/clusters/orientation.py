@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from insitu.clusters.connected import by_slot, connect, host_cells, with_ghosts
+from insitu.clusters.connected import by_slot, connect, with_ghosts
 from insitu.clusters.kernels import NONE, ROW, extreme_neighbours, normalise, smoothed
 from insitu.compute.workspace import Array
 from insitu.structure.bond_order import RowRecipe, first_level
@@ -40,7 +40,7 @@ def grains_of(bonds: Tessellation, is_member: NDArray[np.bool_]) -> NDArray[np.i
     Sites that agree with all their neighbours make up the cores of the grains, so that no single
     bond can bridge a boundary. The others then join the neighbour that they are most like.
     """
-    workspace, cells, ranks = bonds.workspace, host_cells(bonds), bonds.halo.ranks
+    workspace, cells, ranks = bonds.workspace, bonds.host_cells, bonds.halo.ranks
     site, slot_of_row = workspace.fetch(bonds.site), workspace.fetch(bonds.slot_of_row)
     members, columns = by_slot(bonds, is_member.view(np.int8) - 1), 2 * _GRAIN_DEGREE + 1
     own = workspace.fetch(unit_harmonics(bonds, _GRAIN_DEGREE))
@@ -52,6 +52,6 @@ def grains_of(bonds: Tessellation, is_member: NDArray[np.bool_]) -> NDArray[np.i
     while True:
         is_open = is_member & (grain == NONE)
         joined = extreme_neighbours(cells, own, columns, is_open[site], by_slot(bonds, grain), 1.0)
-        if not ranks.total(np.array([np.count_nonzero(joined[1] != NONE)]))[0]:
+        if not ranks.any((joined[1] != NONE).any()):
             return np.where(is_open, len(cores), grain).astype(np.int32)
         grain = np.where(is_open, joined[1][slot_of_row], grain)

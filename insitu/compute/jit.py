@@ -6,20 +6,21 @@ Numba version and processor gets a folder of its own.
 """
 
 import atexit
-import fcntl
 import hashlib
 import os
 import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numba
 from numba.core.registry import cpu_target
+
+from insitu.storage import locked
 
 _PACKAGE = Path(__file__).parents[1]
 # For the kernels of each subpackage, the files whose steps and constants they may use.
@@ -105,9 +106,7 @@ def _exclusive(folder: Path, task: str) -> Iterator[bool]:
     if done.exists():
         yield False
         return
-    with (folder / f"{task}.lock").open("w") as lock:
-        with suppress(OSError):  # some Lustre mounts have no locks; the work is then repeated
-            fcntl.flock(lock, fcntl.LOCK_EX)
+    with locked(folder / f"{task}.lock", wait=True):  # without locks, the work is repeated
         yield not done.exists()
         done.touch()
 

@@ -20,15 +20,12 @@ class _Watched:
     """A communicator whose every call first learns whether a rank has dropped out."""
 
     def __init__(self, communicator: Any) -> None:
-        self._communicator, self.size, self.rank = (
-            communicator,
-            communicator.size,
-            communicator.rank,
-        )
+        self._communicator = communicator
+        self.size, self.rank = communicator.size, communicator.rank
 
     def report(self, reason: str | None) -> None:
         """Meet the others. Raises RankError on all, if one has a reason not to go on."""
-        if Ranks(self._communicator).total(np.array([reason is not None], np.int32))[0]:
+        if Ranks(self._communicator).any(reason is not None):
             reasons = self._communicator.allgather(reason)
             rank = next(rank for rank, reason in enumerate(reasons) if reason is not None)
             raise RankError(f"on rank {rank}, {reasons[rank]}")
@@ -49,6 +46,7 @@ class Ranks:
 
     @property
     def is_root(self) -> bool:
+        """Whether this is the first rank, which writes the log."""
         return self.rank == 0
 
     @property
@@ -84,6 +82,10 @@ class Ranks:
         self._communicator.Allreduce(np.ascontiguousarray(values), result)
         return result
 
+    def any(self, flag: object) -> bool:
+        """Whether a flag is set on any rank, on every rank."""
+        return bool(self.total(np.array([bool(flag)], np.int32))[0])
+
     def swap_counts(self, counts: Sequence[int] | NDArray) -> NDArray[np.int64]:
         """Tell each rank how many rows it will get; return how many come from each."""
         incoming = np.empty(self.size, np.int64)
@@ -109,7 +111,7 @@ class Ranks:
             yield
         except BaseException as error:
             failure = error
-        if self.total(np.array([failure is not None], np.int32))[0]:
+        if self.any(failure is not None):
             reports = self.from_all(failure and self._portable(failure))
             self._shared = failure or next(report for report in reports if report)
             raise self._shared

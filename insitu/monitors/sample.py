@@ -4,7 +4,7 @@ import copy
 import math
 import weakref
 from collections.abc import Callable, Mapping
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import Any, Literal
 
 import numpy as np
@@ -17,7 +17,7 @@ from insitu.compute.workspace import Workspace
 from insitu.errors import InputError
 from insitu.frame import Frame
 from insitu.phases.classifier import Classifier
-from insitu.phases.device import Device, Result, count_misfits, label_misfits
+from insitu.phases.device import Device, Result, count_misfits
 from insitu.structure.clusters import NO_GROUP, largest_clusters
 from insitu.structure.descriptors import Describer, Descriptors
 from insitu.structure.neighbours import Neighbours, neighbours_in
@@ -62,7 +62,7 @@ class Sampler:
         self._holders.add(sample)
         return self._cells(sample, self.workspace, self.ranks)
 
-    def cells_in(self, workspace: Workspace, sample: "Sample", ranks: Ranks) -> Tessellation:
+    def cells_in(self, sample: "Sample", workspace: Workspace, ranks: Ranks) -> Tessellation:
         """A sample's cells, on the processor or on the GPU."""
         if workspace is self.workspace:
             return sample.tessellation
@@ -149,13 +149,9 @@ class Sample(Frame):
     @cached_property
     def codes(self) -> NDArray[np.int8]:
         """Each site's index into `classifier.labels`."""
-        classifier, kinds = self.classifier, self.sites.kinds
-
-        def label(workspace: Workspace, ranks: Ranks) -> NDArray[np.int8]:
-            cells = self._sampler.cells_in(workspace, self, ranks)
-            return cells.in_frame_order(classifier.label(cells, kinds, workspace, ranks))
-
-        return self.on_device("labels", label, label_misfits)
+        sampler = self._sampler
+        given = partial(sampler.cells_in, self), self.sites.kinds, sampler.workspace, sampler.ranks
+        return self.classifier.label_on(sampler.device, *given)[0]
 
     def on_device(
         self,
@@ -194,7 +190,7 @@ class Sample(Frame):
         has_several = np.count_nonzero(self.counts.sum(axis=0)[is_crystal]) > 1
 
         def measure(workspace: Workspace, ranks: Ranks) -> list[int]:
-            cells = self._sampler.cells_in(workspace, self, ranks)
+            cells = self._sampler.cells_in(self, workspace, ranks)
             largest = largest_clusters(cells, codes, count + 1, ranks)[:count]
             crystal = largest[is_crystal[:count]].max(initial=0)
             if has_several:

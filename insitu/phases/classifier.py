@@ -1,5 +1,6 @@
 """`Classifier`: from a frame to the phase of each site."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from os import PathLike
@@ -17,7 +18,7 @@ from insitu.errors import InputError, listing
 from insitu.frame import Frame
 from insitu.names import UNKNOWN, shares
 from insitu.phases import melt, order
-from insitu.phases.device import DeviceName, label_misfits, shared_device, wants_gpu
+from insitu.phases.device import Device, DeviceName, label_misfits, shared_device, wants_gpu
 from insitu.phases.model import HEADER, Model
 from insitu.phases.network import label_sites
 from insitu.structure.species import SiteSelector, Species, count_labels
@@ -72,7 +73,9 @@ class Classification:
         """The clusters of bonded sites, as `Sample.clusters` gives them. All ranks call it.
 
         Example:
-            >>> classifier.classify(frame).clusters().table.head()
+            >>> frame = insitu.Frame.of(ase.build.bulk("Cu").repeat(4))
+            >>> insitu.Classifier.load("crystals").classify(frame).clusters().largest
+            64
         """
         if self._source is None:
             raise InputError("this classification has lost its frame: classify that again")
@@ -109,6 +112,10 @@ class Classification:
 class Classifier:
     """Tells the phase of each site. `Classifier.load` and `insitu.train` make one.
 
+    A small neural network reads each site's bond order (see `describe`), after Hernandes, Marques
+    and Bordin (2021). The model "order" has no network: it looks for copies of each site's
+    surroundings nearby.
+
     Attributes:
         name: the model's name.
         phases: the phases that it knows.
@@ -131,7 +138,12 @@ class Classifier:
         """Load "csw", "crystals", "order", or a folder that `insitu train` wrote.
 
         Args:
+            model: that name or folder. A `Classifier` is returned as it is.
             unknown: whether a site that is unlike all training data gets no phase.
+
+        Example:
+            >>> insitu.Classifier.load("order").labels
+            ('solid', 'liquid', 'unknown')
         """
         if isinstance(model, Classifier):
             return model
@@ -170,31 +182,34 @@ class Classifier:
         """Classify the sites of a frame.
 
         Args:
+            frame: the particles.
             species: the particle types of each species. Other types are not sites.
             threads: by default, the cores that the process may use.
             communicator: of mpi4py. Each rank passes its own particles and gets their labels, and
                 the populations of the whole system.
             device: "cpu" or "gpu". By default it is where the frame's positions are. If the GPU
                 cannot be used, the processor is, and a warning says why.
+
+        Example:
+            >>> frame = insitu.Frame.of(ase.build.bulk("Fe").repeat(4))
+            >>> result = insitu.Classifier.load("crystals").classify(frame)
+            >>> print(result.labels[0], result.populations["bcc"])
+            bcc 1.0
         """
         ranks = Ranks(communicator)
         is_gpu = wants_gpu(device, not isinstance(frame.held, np.ndarray))
         selector = SiteSelector(species, self.species, frame, ranks)
         sites = selector.select(frame, ranks)
 
-        def work(workspace: Workspace, ranks: Ranks) -> tuple[NDArray[np.int8], Array]:
-            logits = workspace.fresh((len(sites.rows), len(self.phases)))
-            cells = tessellate(sites.frame, workspace, ranks, bridge_vacuum=self.bridges_vacuum)
-            codes = self.label(cells, sites.kinds, workspace, ranks, logits)
-            return cells.in_frame_order(codes), logits
+        def cells_in(workspace: Workspace, ranks: Ranks) -> Tessellation:
+            return tessellate(sites.frame, workspace, ranks, bridge_vacuum=self.bridges_vacuum)
 
         with (
             borrowed_workspace(threads or ranks.default_threads) as processor,
             shared_device(is_gpu, ranks) as chosen,
         ):
-            name = f"labels of {self.name!r}"
-            codes, logits = chosen.run(
-                name, work, lambda *both: label_misfits(*(one[0] for one in both)), processor, ranks
+            codes, logits = self.label_on(
+                chosen, cells_in, sites.kinds, processor, ranks, keep_logits=True
             )
         counts = ranks.total(
             count_labels(sites.kinds, codes, len(selector.names), len(self.labels))
@@ -206,6 +221,26 @@ class Classifier:
         by_species = dict(zip(selector.names, parts, strict=True))
         results = self.phases, codes, sites.rows, populations, logits, by_species
         return Classification(*results, (sites.frame, self, ranks))
+
+    def label_on(
+        self,
+        device: Device,
+        cells_in: Callable[[Workspace, Ranks], Tessellation],
+        kinds: NDArray,
+        processor: Workspace,
+        ranks: Ranks,
+        *,
+        keep_logits: bool = False,
+    ) -> tuple[NDArray[np.int8], Array]:
+        """The codes and logits in the frame's order, from a GPU for as long as it is sound."""
+
+        def work(workspace: Workspace, ranks: Ranks) -> tuple[NDArray[np.int8], Array]:
+            logits = workspace.fresh((len(kinds), len(self.phases))) if keep_logits else _NO_LOGITS
+            cells = cells_in(workspace, ranks)
+            return cells.in_frame_order(self.label(cells, kinds, workspace, ranks, logits)), logits
+
+        name = f"labels of {self.name!r}"
+        return device.run(name, work, lambda a, b: label_misfits(a[0], b[0]), processor, ranks)
 
     def label(
         self,

@@ -43,7 +43,7 @@ def count_misfits(found: Any, expected: Any) -> tuple[float, float]:
 
 
 def _warn(message: str) -> None:
-    warnings.warn(message, RuntimeWarning, stacklevel=5)  # at the call of `classify`
+    warnings.warn(message, RuntimeWarning, stacklevel=6)  # at the call of `classify`
 
 
 class Device:
@@ -88,7 +88,7 @@ class Device:
             is_ours = isinstance(error, GpuError | RankError | MemoryError | ModuleNotFoundError)
             reason = str(error) if is_ours else f"{type(error).__name__}: {error}"
         else:
-            if not ranks.total(np.array([self._calls[name] in _CHECKED_CALLS], np.int64))[0]:
+            if not ranks.any(self._calls[name] in _CHECKED_CALLS):
                 return found
             expected = work(processor, ranks)
             differing, total = ranks.total(np.array(misfits(found, expected), float))

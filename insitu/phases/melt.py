@@ -52,6 +52,6 @@ def defects(
     if molten < _SMALLEST_POOL < crystals:
         return is_molten
     is_inside = deep_in_disorder(tessellation, is_crystal, workspace)
-    if not ranks.total(np.array([np.count_nonzero(is_inside)]))[0]:
+    if not ranks.any(is_inside.any()):
         return is_molten
     return is_molten & (spread_over_shells(tessellation, is_inside, SHELLS, workspace) == 0)

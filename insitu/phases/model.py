@@ -199,22 +199,16 @@ class Model:
                 f"its last layer does not have one node for each of {listing(self.header.phases)}"
             )
         size, count = regions.columns.size, regions.centres.size // max(1, regions.columns.size)
-        shapes = {"mean": (inputs,), "scale": (inputs,), "region_columns": (size,)}
-        shapes_by_name: dict[str, tuple[int, ...]] = {
-            **shapes,
-            "region_centres": (count, size),
-            "region_whitening": (count, size, size),
-        }
+        shapes: dict[str, tuple[int, ...]] = {"mean": (inputs,), "scale": (inputs,)}
+        shapes |= {"region_columns": (size,), "region_centres": (count, size)}
+        shapes |= {"region_whitening": (count, size, size)}
         for n in range(len(self.layers)):
-            shapes_by_name[f"weights_{n}"] = widths[n], widths[n + 1]
-            shapes_by_name[f"biases_{n}"] = (widths[n + 1],)
+            shapes[f"weights_{n}"] = widths[n], widths[n + 1]
+            shapes[f"biases_{n}"] = (widths[n + 1],)
         for name, array in self._arrays().items():
-            if array.shape != shapes_by_name[name]:
-                return f"{name} has shape {array.shape}, not {shapes_by_name[name]}"
-        if (
-            not (self.scale > 0).all()
-            or not ((regions.columns >= 0) & (regions.columns < inputs)).all()
-        ):
+            if array.shape != shapes[name]:
+                return f"{name} has shape {array.shape}, not {shapes[name]}"
+        if (self.scale <= 0).any() or not np.isin(regions.columns, range(inputs)).all():
             return "a scale is not positive, or a novelty column is not among the inputs"
         return None
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import ConfigDict, Field
 
+from insitu.series.response import RESPONSES
 from insitu.series.steady import Units
 from insitu.settings import Settings
 
@@ -28,8 +29,6 @@ THERMO_COLUMNS = (
     *("step", "temperature", "pressure", "volume", "energy"),
     *("set_temperature", "set_pressure", "molecules", "window"),
 )
-RESPONSES = ("cp", "cv", "kappa_t", "alpha_p")
-QUANTITIES = (*RESPONSES, "volume", "enthalpy")
 ESTIMATE_COLUMNS = (
     "step",
     *(f"{name}{part}" for name in RESPONSES for part in ("", "_error", "_low", "_high")),

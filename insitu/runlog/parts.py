@@ -97,8 +97,7 @@ def _fault(header: RunHeader, number: int, latest: RunHeader) -> str | None:
         return "it follows a part that is not an earlier one"
     if header.columns != latest.columns or len(set(header.columns)) < len(header.columns):
         return "its columns repeat, or differ from those of the part that follows it"
-    if header.columns[:1] != ("step",) or {*layout.STATE_COLUMNS, *header.labels} - {
-        *header.columns
-    }:
+    missing = {*layout.STATE_COLUMNS, *header.labels} - {*header.columns}
+    if missing or header.columns[0] != "step":
         return "columns are missing"
     return None

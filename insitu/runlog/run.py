@@ -20,6 +20,7 @@ from insitu.runlog.layout import RunHeader
 from insitu.runlog.parts import Part, headed_parts, lineage
 from insitu.runlog.records import CurveRecord, LoggedTransition
 from insitu.series import DiffusionEstimate, Response
+from insitu.series.response import QUANTITIES, RESPONSES
 from insitu.series.steady import SteadyState
 
 if TYPE_CHECKING:
@@ -97,7 +98,7 @@ class Run:
         """Why single response functions mean nothing in the state that the run ends in."""
         with self._reading(layout.EVENTS):
             reasons = (self._last_event("withheld") or {"reasons": {}})["reasons"]
-            return {name: str(reasons[name]) for name in layout.QUANTITIES if name in reasons}
+            return {name: str(reasons[name]) for name in QUANTITIES if name in reasons}
 
     @cached_property
     def response(self) -> Response:
@@ -265,10 +266,8 @@ class Run:
         samples, state = self.in_last_stage(layout.SAMPLES), None
         count = len(samples["step"])
         if self.steady_state:
-            first, (temperature, pressure, _) = (
-                self.steady_state[0],
-                self.steady_state[1].set_points,
-            )
+            first, steady = self.steady_state
+            temperature, pressure, _ = steady.set_points
             state = {"temperature": temperature, "pressure": pressure, "since_step": first}
         return {
             "stage": self.header.stage,
@@ -288,7 +287,7 @@ class Run:
 
     def _repr_html_(self) -> str:
         lines = [repr(self).strip("<>"), *map(str, self.transitions[-10:])]
-        lines += [f"{name}: {getattr(self.response, name)}" for name in layout.RESPONSES]
+        lines += [f"{name}: {getattr(self.response, name)}" for name in RESPONSES]
         table = self.samples[[*layout.STATE_COLUMNS, *self.labels]].to_html(max_rows=10)
         return f"<p>{'<br>'.join(map(escape, lines))}</p>{table}"
 
@@ -302,10 +301,8 @@ class Run:
 
     def thermo_at_samples(self) -> dict[str, NDArray[np.float64]]:
         """The energy and set points of `thermo` at the last stage's samples, or just before."""
-        steps, thermo = (
-            self.in_last_stage(layout.SAMPLES)["step"],
-            self.in_last_stage(layout.THERMO),
-        )
+        steps = self.in_last_stage(layout.SAMPLES)["step"]
+        thermo = self.in_last_stage(layout.THERMO)
         rows = np.searchsorted(thermo["step"], steps, "right") - 1
         names = "energy", "set_temperature", "set_pressure"
         return {name: np.append(thermo[name], np.nan)[rows] for name in names}
@@ -343,7 +340,8 @@ def open_run(path: str | PathLike[str], *, part: int | None = None) -> Run:
 
     Example:
         >>> run = insitu.open_run("run/")
-        >>> run.populations().plot()
+        >>> final = run.populations().iloc[-1]
+        >>> changes = [(one.onset_step, one.to_phase) for one in run.transitions]
     """
     folder = Path(path).expanduser()
     if not folder.is_dir():

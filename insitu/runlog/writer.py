@@ -73,7 +73,7 @@ class Writer:
         self._is_writing = True
         # In this order, a sample on the disk has all that came before it.
         self._heading(layout.THERMO, layout.THERMO_COLUMNS)
-        self._add(layout.EVENTS, b"")
+        self.binary(layout.EVENTS, b"")
         self._heading(layout.ESTIMATES, layout.ESTIMATE_COLUMNS)
         self._heading(layout.SAMPLES, self.header.columns)
         self.flush()
@@ -95,21 +95,19 @@ class Writer:
 
     def row(self, name: str, values: Iterable[float]) -> None:
         """Add a row of numbers to a table."""
-        self._add(name, (",".join(map(str, values)) + "\n").encode())
+        self.binary(name, (",".join(map(str, values)) + "\n").encode())
 
     def line(self, name: str, record: Mapping[str, Any]) -> None:
         """Add a record to a JSON Lines file."""
-        self._add(name, (json.dumps(record) + "\n").encode())
-
-    def binary(self, name: str, data: bytes) -> None:
-        self._add(name, data)
+        self.binary(name, (json.dumps(record) + "\n").encode())
 
     def _heading(self, name: str, columns: Sequence[str]) -> None:
         text = io.StringIO()
         csv.writer(text, lineterminator="\n").writerow(columns)
-        self._add(name, text.getvalue().encode())
+        self.binary(name, text.getvalue().encode())
 
-    def _add(self, name: str, data: bytes) -> None:
+    def binary(self, name: str, data: bytes) -> None:
+        """Add bytes to a file."""
         if self._is_writing:
             self._waiting.setdefault(name, bytearray()).extend(data)
 

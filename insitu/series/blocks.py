@@ -75,6 +75,7 @@ class BlockMoments:
         ]
         self._close_if_full()
 
+    @np.errstate(invalid="ignore", over="ignore")  # as quiet as `add`: whoever reads them checks
     def extend(self, samples: Array) -> None:
         """Take samples of shape (2, n)."""
         while remaining := samples.shape[1]:

@@ -31,8 +31,11 @@ class TransitionDetector:
 
     Example:
         >>> detector = insitu.TransitionDetector()
-        >>> if event := detector.update(step, {"fcc": 0.2, "liquid": 0.8}):
-        ...     print(event)
+        >>> for step in range(0, 10_000, 100):
+        ...     fcc = 0.0 if step < 5000 else 1.0
+        ...     if event := detector.update(step, {"fcc": fcc, "liquid": 1 - fcc}):
+        ...         print(event)
+        liquid -> fcc: abrupt, 100% of the particles, from step 5,000 (detected at 5,200)
     """
 
     def __init__(self) -> None:

@@ -82,14 +82,25 @@ class _Lag:
 
 
 class Diffusion:
-    """Follows tracer particles, in memory that grows only with the logarithm of the run's length.
+    r"""Follows tracer particles, in memory that grows only with the logarithm of the run's length.
 
     The diffusion constant follows from Einstein's relation,
 
-        D = (MSD(4 t) - MSD(t)) / (6 · 3 t),
+    .. math:: D = \frac{\mathrm{MSD}(4t) - \mathrm{MSD}(t)}{6 \cdot 3t}
 
     where 4 t is the longest lag that has eight time origins. The lags are 1, 2, 3, 4, 6, 8, 12, ...
     calls, since level k keeps its last three origins, 2^k calls apart.
+
+    Example:
+        Random steps with a variance of 0.01 along each axis give D = 0.005.
+
+        >>> from insitu.series import Diffusion
+        >>> moves = np.random.default_rng(0).normal(0, 0.1, (200, 1000, 3))
+        >>> diffusion = Diffusion()
+        >>> for time, positions in enumerate(moves.cumsum(axis=0)):
+        ...     diffusion.add(time, positions % 10, box=[10, 10, 10])
+        >>> round(diffusion.estimate().value, 3)
+        0.005
     """
 
     def __init__(self) -> None:

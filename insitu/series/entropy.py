@@ -13,9 +13,10 @@ from insitu.series.checks import finite_array, finite_number
 def pair_entropy(
     r: ArrayLike, g_by_pair: Mapping[tuple[str, str], ArrayLike], densities: Mapping[str, float]
 ) -> float:
-    """Return the pair entropy per particle, in units of k.
+    r"""Return the pair entropy per particle, in units of k.
 
-        s2 = -(1 / 2ρ) Σ_ab ρ_a ρ_b ∫ (g_ab ln g_ab - g_ab + 1) 4π r² dr
+    .. math:: s_2 = -\frac{1}{2\rho} \sum_{a,b} \rho_a \rho_b
+        \int_0^\infty (g_{ab} \ln g_{ab} - g_{ab} + 1) \, 4\pi r^2 \, dr
 
     It is the two-body term of the excess entropy: Baranyai and Evans, Phys. Rev. A 40, 3817 (1989).
 
@@ -23,6 +24,14 @@ def pair_entropy(
         r: the centres of the bins. Below the first bin g is taken as 0, and beyond the last as 1.
         g_by_pair: the partial g(r) of each pair of species, such as ("W", "A"), in either order.
         densities: the number density of each species. One at zero density needs no g(r).
+
+    Example:
+        Dilute hard spheres of unit diameter have :math:`s_2 = -2\pi\rho/3`.
+
+        >>> from insitu.series import pair_entropy
+        >>> r = np.arange(0.05, 3, 0.1)
+        >>> round(pair_entropy(r, {("A", "A"): r > 1}, {"A": 0.01}), 4)
+        -0.0209
     """
     centres = finite_array("r", r)
     if centres.ndim != 1 or len(centres) < 2 or centres[0] < 0 or (np.diff(centres) <= 0).any():

@@ -13,7 +13,13 @@ _MOST_DECIMALS = 5
 
 @dataclass(frozen=True)
 class Estimate:
-    """A value, its standard error and its 95% interval. Where `reason` is set, all are NaN."""
+    """A value, its standard error and its 95% interval. Where `reason` is set, all are NaN.
+
+    Example:
+        >>> from insitu.series import Estimate
+        >>> print(Estimate(2.5123, 0.024, interval=(2.46, 2.56)))
+        2.512 ± 0.024
+    """
 
     value: float = math.nan
     error: float = math.nan

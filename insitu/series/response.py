@@ -28,8 +28,8 @@ LARGEST_RELATIVE_ERROR = 0.6  # of a variance: beyond it, one excursion makes mo
 ROUNDING = 1e-13  # relative fluctuations below this are no fluctuations
 LEAST_UNEXPLAINED = 1e-9  # share of var(H) that must be independent of V for there to be a C_V
 
-_FUNCTIONS = ("cp", "cv", "kappa_t", "alpha_p")
-_QUANTITIES = (*_FUNCTIONS, "volume", "enthalpy")
+RESPONSES = ("cp", "cv", "kappa_t", "alpha_p")
+QUANTITIES = (*RESPONSES, "volume", "enthalpy")
 _VARIANCE_LIKE = ("cp", "cv", "kappa_t")
 _COUNTS = ("n_samples", "n_discarded", "n_effective")
 _NO_PRESSURE = "it needs a run at constant pressure"
@@ -68,7 +68,7 @@ class Response:
     @property
     def available(self) -> bool:
         """Whether any of the four response functions has a number."""
-        return any(getattr(self, name).available for name in _FUNCTIONS)
+        return any(getattr(self, name).available for name in RESPONSES)
 
     @property
     def reason(self) -> str | None:
@@ -88,7 +88,7 @@ class Response:
     @property
     def estimates(self) -> dict[str, Estimate]:
         """The six quantities by name."""
-        return {name: getattr(self, name) for name in _QUANTITIES}
+        return {name: getattr(self, name) for name in QUANTITIES}
 
     def __str__(self) -> str:
         if not any(estimate.available for estimate in self.estimates.values()):
@@ -116,7 +116,7 @@ class Response:
     def from_dict(cls, record: Mapping[str, Any]) -> Self:
         """Invert `to_dict`."""
         with reading_record("a response"):
-            estimates = {name: Estimate.from_dict(record[name]) for name in _QUANTITIES}
+            estimates = {name: Estimate.from_dict(record[name]) for name in QUANTITIES}
             fields: dict[str, Any] = estimates | {name: record[name] for name in _COUNTS}
             return cls(**fields)
 
@@ -125,6 +125,14 @@ class Fluctuations:
     """Collects energy and volume in bounded memory, and gives response functions at any time.
 
     `response_functions` has the formulas and the meaning of the arguments.
+
+    Example:
+        >>> from insitu.series import Fluctuations
+        >>> gas = Fluctuations(temperature=1, pressure=None, n_molecules=100)
+        >>> for energy in np.random.default_rng(0).gamma(150, size=20_000):
+        ...     gas.add(energy, volume=100)
+        >>> round(gas.response().cv.value, 1)
+        1.5
     """
 
     def __init__(
@@ -221,7 +229,7 @@ class Fluctuations:
 
     def _estimate(self, points: Array, centre: Array, g: Array) -> Response:
         """`g` has the inefficiency of each series, and then that of its square."""
-        names = ("cv", "volume") if self.pressure is None else _QUANTITIES
+        names = ("cv", "volume") if self.pressure is None else QUANTITIES
 
         of_means = dict(zip(self._names, g, strict=False))
         slowness = np.array([of_means.get(name, g.max()) for name in names])
@@ -289,16 +297,20 @@ def response_functions(
     boltzmann: float = 1.0,
     pv_to_energy: float = 1.0,
 ) -> Response:
-    """Return the response functions of evenly spaced total energies and volumes.
+    r"""Return the response functions of evenly spaced total energies and volumes.
 
-    With H = E + P V:
+    With the enthalpy H = E + P V, the heat capacities per molecule, the compressibility and the
+    thermal expansion coefficient are
 
-        C_P = var(H) / (N k T²)        κ_T = var(V) / (k T <V>)
-        α_P = cov(V, H) / (k T² <V>)   C_V = C_P - T <V> α_P² / (N κ_T)
+    .. math:: C_P = \frac{\mathrm{var}(H)}{N k T^2}, \qquad
+        C_V = C_P - \frac{T \langle V \rangle \alpha_P^2}{N \kappa_T}
 
-    At constant volume there is only C_V = var(E) / (N k T²). The start is discarded by the rule of
-    White, Simulation 69, 323 (1997). The errors come from a jackknife, and allow for the
-    correlation time of Geyer, Statistical Science 7, 473 (1992).
+    .. math:: \kappa_T = \frac{\mathrm{var}(V)}{k T \langle V \rangle}, \qquad
+        \alpha_P = \frac{\mathrm{cov}(V, H)}{k T^2 \langle V \rangle}
+
+    At constant volume there is only :math:`C_V = \mathrm{var}(E) / N k T^2`. The start is discarded
+    by the rule of White, Simulation 69, 323 (1997). The errors come from a jackknife, and allow for
+    the correlation time of Geyer, Statistical Science 7, 473 (1992).
 
     Args:
         energy: E, kinetic plus potential, of the whole system.
@@ -310,8 +322,13 @@ def response_functions(
         pv_to_energy: the energy of one unit of pressure times one unit of volume.
 
     Example:
-        >>> r = insitu.response_functions(E, V, temperature=0.6, pressure=0.2, n_molecules=100)
-        >>> r.cp.value, r.cp.error
+        An ideal gas of 100 atoms at T = P = 1 has a heat capacity of 5/2.
+
+        >>> random = np.random.default_rng(0)
+        >>> E, V = random.gamma(150, size=20_000), random.gamma(101, size=20_000)
+        >>> found = insitu.response_functions(E, V, temperature=1, pressure=1, n_molecules=100)
+        >>> round(found.cp.value, 1), round(found.cp.error, 2)
+        (2.5, 0.02)
     """
     fluctuations = Fluctuations(
         temperature=temperature,

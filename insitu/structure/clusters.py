@@ -92,7 +92,7 @@ def _find_largest(forest: Forest, negated: NDArray, first: int, stop: int) -> No
             atomic_min(pointer(negated), forest.group[slot], -forest.size[slot])
 
 
-def grow_forest(tessellation: Tessellation, group_of_site: NDArray[np.int8]) -> Forest:
+def _grow_forest(tessellation: Tessellation, group_of_site: NDArray[np.int8]) -> Forest:
     """Join bonded sites of the same group. Groups, or NO_GROUP, are in the frame's order."""
     workspace, slots = tessellation.workspace.part("clusters"), tessellation.slots
     forest = Forest(
@@ -113,7 +113,7 @@ def largest_clusters(
 ) -> NDArray[np.int64]:
     """The size of the largest cluster in each group, given each site's group or NO_GROUP."""
     workspace, owned = tessellation.workspace, len(group_of_site)
-    forest = grow_forest(tessellation, group_of_site)
+    forest = _grow_forest(tessellation, group_of_site)
     negated = workspace.zeros("largest clusters", (groups,), np.int64)
     workspace.run(_find_largest, tessellation.slots, forest, negated)
     largest = -workspace.fetch(negated)

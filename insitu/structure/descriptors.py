@@ -21,7 +21,7 @@ from insitu.compute.simd import (
     pointer,
     select,
 )
-from insitu.compute.workspace import Array, Workspace, borrowed_workspace
+from insitu.compute.workspace import Workspace, borrowed_workspace
 from insitu.errors import InputError
 from insitu.frame import Frame
 from insitu.settings import Settings
@@ -191,12 +191,6 @@ class Describer:
         """Whether the tessellations that it describes have to be exact across vacuum."""
         return self.settings.vacuum == "bridge"
 
-    def rows(self, tessellation: Tessellation, workspace: Workspace, level: int) -> Array:
-        """The workspace's rows of harmonics for a level. Only the last two levels' are kept."""
-        used, piece = len(self._recipe.harmonics.source) + 2, ROW_PIECE[workspace.lanes]
-        shape = tessellation.slots, -(-(used + self._recipe.extras) // piece) * piece
-        return workspace.array(f"rows {level % 2}", shape)
-
     def features(
         self, tessellation: Tessellation, kinds: NDArray, workspace: Workspace, ranks: Ranks = ALONE
     ) -> Features:
@@ -206,16 +200,19 @@ class Describer:
             kinds = np.zeros_like(kinds)
         per_pass, lanes, settings = self._levels * self._per_level, workspace.lanes, self.settings
         is_mixed = settings.channels and (ranks.size > 1 or bool(kinds.min() < kinds.max()))
+        presence = len(self._recipe.harmonics.source) + 1  # the column that precedes the extras
+        pieces = -(-(presence + 1 + self._recipe.extras) // ROW_PIECE[lanes])  # in a row
         with ranks.together():
             blocks = workspace.array("features", (-(-owned // lanes), per_pass << is_mixed, lanes))
             slot_kinds = workspace.array("kinds", (tessellation.slots,), np.int32)
             if settings.channels or settings.composition:
                 workspace.take(kinds, tessellation.site, slot_kinds)
-            rows = [self.rows(tessellation, workspace, n) for n in range(min(2, self._levels))]
+            # Only the last two levels' rows are kept.
+            shape = tessellation.slots, pieces * ROW_PIECE[lanes]
+            rows = [workspace.array(f"rows {n}", shape) for n in range(min(2, self._levels))]
         if settings.channels:
             halo.fill(slot_kinds)
-        recipe, presence = workspace.constant(self._recipe), len(self._recipe.harmonics.source) + 1
-        pieces = owned * rows[0].shape[1] // ROW_PIECE[lanes]
+        recipe = workspace.constant(self._recipe)
         for like_only in (False, True)[: 1 + is_mixed]:
             common, column = (cells, slot_kinds, like_only), like_only * per_pass
             spacing = tessellation.spacing
@@ -223,7 +220,7 @@ class Describer:
             for level in range(1, self._levels):
                 source, averages = rows[(level - 1) % 2], rows[level % 2]
                 halo.fill(source)
-                workspace.run(average_rows, pieces, *common, presence, source, averages)
+                workspace.run(average_rows, owned * pieces, *common, presence, source, averages)
                 column += self._per_level
                 workspace.run(invariants_of_rows, owned, recipe, averages, blocks, column)
         return Features(blocks, slot_kinds, workspace.constant(self._columns[not is_mixed]))
@@ -259,13 +256,18 @@ def describe(
     weighting: Literal["equal", "area"] = "equal",
     threads: int | None = None,
 ) -> NDArray[np.float32]:
-    """The 135 descriptors of Hernandes, Marques and Bordin (2021) for each site.
+    r"""The 135 descriptors of Hernandes, Marques and Bordin (2021) for each site.
 
-    q_lm is the mean of Y_lm over a site's Voronoi bonds (level 0), then its mean over the site and
-    its neighbours, once (level 1) and again (level 2):
+    Let :math:`q_{lm}` be the mean of :math:`Y_{lm}` over a site's Voronoi bonds (level 0), or the
+    mean of that over the site and its neighbours, taken once (level 1) or twice (level 2). Then
 
-        q_l = sqrt(4π / (2l + 1) Σ_m |q_lm|²)                              l = 3..12
-        w_l = Σ (l l l; m1 m2 m3) q_lm1 q_lm2 q_lm3 / (Σ_m |q_lm|²)^1.5    l = 4, 6, 8, 10, 12
+    .. math:: q_l = \sqrt{\frac{4\pi}{2l + 1} \sum_m |q_{lm}|^2}
+
+    for l = 3 to 12, and, with Wigner's 3j symbol, for l = 4, 6, 8, 10 and 12,
+
+    .. math:: w_l = \sum_{m_1 + m_2 + m_3 = 0}
+        \begin{pmatrix} l & l & l \\ m_1 & m_2 & m_3 \end{pmatrix}
+        \frac{q_{lm_1} q_{lm_2} q_{lm_3}}{(\sum_m |q_{lm}|^2)^{3/2}}
 
     The invariants are those of Steinhardt, Nelson and Ronchetti, Phys. Rev. B 28, 784 (1983), and
     the average is that of Lechner and Dellago, J. Chem. Phys. 129, 114707 (2008).
@@ -278,5 +280,12 @@ def describe(
         species: the types of "W" and "A". A lone type is W.
         weighting: "area" weighs each bond by its face.
         threads: by default, the cores that the process may use.
+
+    Example:
+        >>> vectors = insitu.describe(insitu.Frame.of(ase.build.bulk("Cu").repeat(3)))
+        >>> vectors.shape
+        (27, 135)
+        >>> print(f"q4 = {vectors[0, 1]:.3f}, q6 = {vectors[0, 3]:.3f}")
+        q4 = 0.191, q6 = 0.575
     """
     return _paper_describer(weighting).describe(frame, species, threads)

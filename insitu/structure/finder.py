@@ -49,12 +49,8 @@ class CellFinder:
     def __init__(
         self, sites: Frame, folded: Folded, scene: Scene, workspace: Workspace, ranks: Ranks
     ) -> None:
-        self._sites, self._brick, self._workspace, self._ranks = (
-            sites,
-            folded.brick,
-            workspace,
-            ranks,
-        )
+        self._sites, self._brick = sites, folded.brick
+        self._workspace, self._ranks = workspace, ranks
         self.scene, self.halo, self.is_exact = scene, Halo(ranks, workspace), True
         count, radius, reach = len(sites), FIRST_RADIUS * scene.spacing, REACH * scene.spacing
         folded = with_ghosts(folded, sites, reach, self.halo, workspace)
@@ -92,7 +88,7 @@ class CellFinder:
                 self._also_exposed = exposed
         count = self._counts[EXPOSED] + len(self._also_exposed)
         self.is_exact = not (count or self._counts[UNPROVED] or self._clipper.has_unproved)
-        return bool(self._ranks.total(np.array([count]))[0])
+        return self._ranks.any(count)
 
     def leave_open(self) -> None:
         """Give the EXPOSED sites their near bonds alone."""

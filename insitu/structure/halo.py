@@ -86,7 +86,7 @@ class Halo:
     def fetch_exposed(self, positions: NDArray, rows: NDArray) -> NDArray:
         """Offer our exposed sites to all; if we have any, take everyone else's as more ghosts."""
         fetched = [np.empty((0, 3))]
-        if not self.ranks.total(np.array([len(rows)]))[0]:
+        if not self.ranks.any(len(rows)):
             return fetched[0]
         for rank, (theirs, their_rows) in enumerate(self.ranks.from_all((positions[rows], rows))):
             if len(rows) and rank != self.ranks.rank:

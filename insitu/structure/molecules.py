@@ -7,6 +7,7 @@ from insitu.compute.ranks import Ranks
 from insitu.errors import FrameError
 from insitu.frame import Frame
 from insitu.structure.folding import check_positions
+from insitu.structure.lots import lots
 from insitu.structure.pairs import count_pairs
 
 _CENTRES = 100  # of each kind
@@ -25,8 +26,7 @@ def bonded_kinds(frame: Frame, kinds: NDArray[np.int32], totals: NDArray, ranks:
         sides = np.where(frame.periodic, np.linalg.norm(frame.box, axis=1), extents)
         if not (reach := _REACH * ranks.stacked(sides).max() / np.cbrt(totals.sum())) > 0:
             return totals < 0
-        lot = frame.ids * (5**0.5 - 1) / 2 % 1
-        is_centre = lot * totals[kinds] < _CENTRES
+        is_centre = lots(frame.ids) * totals[kinds] < _CENTRES
         pairs = count_pairs(frame, kinds, totals, is_centre, reach, ranks, _BINS)
     except FrameError:  # whatever uses the frame will say what is wrong with it
         return totals < 0

@@ -61,7 +61,21 @@ def _in_callers_order(
 def voronoi(
     frame: Frame, species: Species | None = None, *, threads: int | None = None
 ) -> Neighbours:
-    """The Voronoi neighbours of all particles, or of those that `species` makes sites."""
+    """The Voronoi neighbours of all particles, or of those that `species` makes sites.
+
+    Two sites are neighbours if their Voronoi cells share a face, so there is no cutoff to choose.
+
+    Args:
+        frame: the particles.
+        species: the particle types of each species, such as `{"O": "OW"}`.
+        threads: by default, the cores that the process may use.
+
+    Example:
+        >>> bcc = insitu.Frame([[0, 0, 0], [1, 1, 1]], box=[2, 2, 2])
+        >>> bonds = insitu.voronoi(bcc)
+        >>> np.bincount(bonds.pairs[:, 0]), bonds.volumes.round(3)
+        (array([14, 14]), array([4., 4.]))
+    """
     rows = np.arange(len(frame))
     if species is not None:
         frame, rows, _ = SiteSelector(species, (), frame).select(frame)
@@ -71,8 +85,7 @@ def voronoi(
 
 def neighbours_in(tessellation: Tessellation, rows: NDArray[np.int64]) -> Neighbours:
     """The bonds of a tessellation that has no ghosts. `rows` are the sites' rows in the frame."""
-    fetch = tessellation.workspace.fetch
-    cells = Cells(*map(fetch, tessellation.cells))
+    fetch, cells = tessellation.workspace.fetch, tessellation.host_cells
     order = fetch(tessellation.site), fetch(tessellation.slot_of_row), rows
     units = tessellation.spacing, tessellation.brick.axes
     return Neighbours(*_in_callers_order(cells, *order, *units, int(cells.faces.sum())))

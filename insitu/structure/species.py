@@ -117,7 +117,7 @@ class SiteSelector:
         kinds = np.full(len(frame), table[0]) if is_uniform else table.take(index)
         is_all = NOT_A_SITE not in kind_of_type
         rows = np.arange(len(frame)) if is_all else np.flatnonzero(kinds != NOT_A_SITE)
-        if not ranks.total(np.array([len(rows)]))[0]:
+        if not ranks.any(len(rows)):
             raise FrameError(
                 f"no particle has one of the types in species={self.types}; "
                 f"the types found are {_show(types_in(frame, ranks))}"

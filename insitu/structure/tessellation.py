@@ -11,11 +11,7 @@ from insitu.compute.workspace import Array, Workspace
 from insitu.errors import FrameError
 from insitu.frame import Frame
 from insitu.structure.brick import Brick
-from insitu.structure.cells import (
-    REACH,
-    Cells,
-    Scene,
-)
+from insitu.structure.cells import REACH, Cells, Scene
 from insitu.structure.finder import CellFinder
 from insitu.structure.folding import fold_sites
 from insitu.structure.halo import Halo
@@ -44,6 +40,11 @@ class Tessellation(NamedTuple):
     def slots(self) -> int:
         """Owned sites and ghosts."""
         return len(self.site) + self.halo.size
+
+    @property
+    def host_cells(self) -> Cells:
+        """The cells where NumPy can reach them."""
+        return Cells(*map(self.workspace.fetch, self.cells))
 
     def in_frame_order(self, by_slot: Array) -> NDArray:
         """A new NumPy array of the owned slots' values, in the order of the frame."""

@@ -73,7 +73,10 @@ def read(
         periodic: one flag, or one for each cell vector, in place of what the file says.
 
     Example:
-        >>> slab = insitu.read("slab.data", periodic=[True, True, False])[0]
+        >>> ase.build.bulk("Cu").repeat(3).write("slab.xyz")
+        >>> frames = insitu.read("slab.xyz", periodic=[True, True, False])
+        >>> len(frames), frames[-1]
+        (1, <Frame of 27 particles at step 0>)
     """
     names = [path] if isinstance(path, str | PathLike) else list(path)
     if not (paths := [file for name in names for file in _files(name)]):

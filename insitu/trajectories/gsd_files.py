@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from insitu.errors import InputError
-from insitu.frame import Frame, from_hoomd
+from insitu.foreign import from_hoomd
+from insitu.frame import Frame
 from insitu.trajectories.cells import centred, hoomd_box
 from insitu.trajectories.reader import Reader
 from insitu.version import __version__
@@ -69,12 +70,11 @@ class GsdReader(Reader):
             is_stale = source != index and name in _PER_PARTICLE
             return default if is_stale and len(values) != chunk("particles/N", [0])[0] else values
 
-        return from_hoomd(
-            chunk,
-            # HOOMD-blue by default stores images in frame 0 only, and they then go out of date.
-            any(file.chunk_exists(each, _IMAGES) for each in (index, self.n_frames - 1)),
+        # HOOMD-blue by default stores images in frame 0 only, and they then go out of date.
+        has_images = any(file.chunk_exists(each, _IMAGES) for each in (index, self.n_frames - 1))
+        return Frame(
+            **from_hoomd(chunk, has_images, chunk(_IDS, None)),
             periodic=chunk(_PERIODIC, True),
-            ids=chunk(_IDS, None),
             identified=not file.chunk_exists(index, _ANONYMOUS),
         )
 

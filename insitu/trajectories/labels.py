@@ -17,9 +17,7 @@ from insitu.trajectories import gsd_files
 from insitu.trajectories.formats import SUFFIXES, read
 from insitu.trajectories.text_writing import dump_text, single_words, xyz_text
 
-NOT_A_SITE = "ignored"
-"""The name that text files give to code -1."""
-
+_IGNORED = "ignored"  # what text files call the particles that are no sites
 _LEVEL = 1  # digits shrink little further, and the default is slower than classifying
 _TEXT_FORMATS = {"extxyz": xyz_text, "lammps-dump": dump_text}
 _WRITABLE = [suffix for suffix, name in SUFFIXES.items() if name in ("gsd", *_TEXT_FORMATS)]
@@ -32,6 +30,13 @@ class LabelWriter:
         path: a new file. A text format may end in ".gz".
         phases: the names that the codes index.
         append: add to the file if it exists, instead of refusing it.
+
+    Example:
+        >>> from insitu.trajectories import LabelWriter
+        >>> frame = insitu.Frame.of(ase.build.bulk("Cu").repeat(3))
+        >>> classifier = insitu.Classifier.load("crystals")
+        >>> with LabelWriter("labels.gsd", classifier.labels) as writer:
+        ...     writer.append(frame, classifier.classify(frame).codes)
     """
 
     def __init__(
@@ -55,7 +60,7 @@ class LabelWriter:
         except OSError as error:
             raise InputError(f"{self.path} cannot be written: {error.strerror}") from error
 
-    def append(self, frame: Frame, codes: ArrayLike, values: Mapping[str, NDArray] = {}) -> None:
+    def append(self, frame: Frame, codes: ArrayLike, values: Mapping[str, ArrayLike] = {}) -> None:
         """Write and flush one frame.
 
         Args:
@@ -73,7 +78,10 @@ class LabelWriter:
                 f"codes must be from -1 to {len(self.phases) - 1}, "
                 f"not {listing(np.unique(strangers))}"
             )
-        self._output.write(frame, codes.astype(np.int32), values)
+        arrays = {name: np.asarray(one) + 0 for name, one in values.items()}  # a flag as 0 or 1
+        if misfits := [name for name, one in arrays.items() if one.shape[:1] != codes.shape]:
+            raise InputError(f"{listing(misfits)} must have {len(frame)} rows, as the frame has")
+        self._output.write(frame, codes.astype(np.int32), arrays)
 
     def close(self) -> None:
         """Close the file."""
@@ -117,7 +125,7 @@ class _GsdOutput:
 
 class _TextOutput:
     def __init__(self, path: Path, phases: tuple[str, ...], append: bool, format: str) -> None:
-        self._labels = single_words(np.array([*phases, NOT_A_SITE]))
+        self._labels = single_words(np.array([*phases, _IGNORED]))
         self._text_of = _TEXT_FORMATS[format]
         opener: Any = partial(gzip.open, compresslevel=_LEVEL) if path.suffix == ".gz" else open
         self.file = opener(path, "ab" if append else "xb")

@@ -11,14 +11,18 @@ from typing import Any
 import numpy as np
 
 from insitu.errors import InputError, require
-from insitu.frame import Frame, from_ase, mdanalysis_identities
+from insitu.foreign import from_ase, mdanalysis_identities
+from insitu.frame import Frame
 from insitu.trajectories.cells import require_3d
 from insitu.trajectories.reader import Reader, plain_name
+from insitu.trajectories.text import quoted
 
 _ANGSTROM_PER_NM = 10.0
 _STEP_RANGE = 2**32  # XTC, TRR and DCD store 32 bits
+_PDB, _PDB_RECORDS = ("PDB", "ENT"), (b"ATOM", b"HETATM", b"CRYST1")
+_COLOUR, _INVISIBLE = re.compile(rb"\x1b\[[\d;]*[A-Za-z]"), " \t\ufeff".encode()
 # ASE goes first for the rest: it keeps a cell's orientation, which MDAnalysis drops.
-_NAMING_ATOMS = ("GRO", "PDB", "ENT")
+_NAMING_ATOMS = ("GRO", *_PDB)
 _MOLECULAR = (*_NAMING_ATOMS, "MOL2", "PDBQT", "PQR", "MMTF", "GMS")  # no cell means a cluster
 _BINARY = ("XTC", "TRR", "DCD")
 _NETCDF_TYPES = {"atom_types", "type", "Z"}
@@ -99,8 +103,7 @@ class AseReader(Reader):
 
     def frame(self, index: int) -> Frame:
         atoms = self._images[index]
-        frame = from_ase(atoms, index)
-        frame.identified = self._identified
+        frame = Frame(**from_ase(atoms), step=index, identified=self._identified)
         if self._is_lammps:
             frame.types = atoms.numbers.copy()
         return _typed(frame, self._topology)
@@ -119,15 +122,16 @@ class MdanalysisReader(Reader):
         if kind not in library._READERS:
             raise _UnknownFormatError
         self._kind = kind
+        if kind in _PDB:
+            _require_plain_records(plain, path)
         if not topology and kind not in library._PARSERS:
             raise InputError(
                 f"{path} does not name its atoms: give a topology with topology=, such as a TPR, "
                 "GRO, PDB, PSF or LAMMPS data file"
             )
         self._topology = topology or mdanalysis_topology(plain, types_from, kind)
-        reader, n_atoms = library._READERS[kind], len(self._topology["ids"])
-        if kind in ("XTC", "TRR"):  # which would leave index files beside the trajectory
-            reader = type(kind, (reader,), {"_load_offsets": _find_offsets, "format": []})
+        reader = type(kind, (_TidyReader, library._READERS[kind]), {})
+        n_atoms = len(self._topology["ids"])
         options = {} if kind in _BINARY else {"n_atoms": n_atoms}
         with warnings.catch_warnings(action="ignore"):
             try:
@@ -136,7 +140,7 @@ class MdanalysisReader(Reader):
                 if kind != "H5MD":  # which need not have units
                     raise
                 self._file = reader(str(plain), convert_units=False, **options)
-            if kind in ("PDB", "ENT"):  # MDAnalysis misses a cell that is given once for all models
+            if kind in _PDB:  # MDAnalysis misses a cell that is given once for all models
                 self._file._start_offsets[0] = 0
                 self._file.rewind()
         self.n_frames = self._file.n_frames
@@ -184,8 +188,27 @@ class MdanalysisReader(Reader):
         return require_3d(_typed(frame, self._topology))
 
 
-def _find_offsets(reader: Any) -> None:
-    reader._read_offsets(store=False)
+class _TidyReader:
+    """Mends MDAnalysis' readers."""
+
+    def _load_offsets(self: Any) -> None:
+        self._read_offsets(store=False)  # or XTC and TRR would leave index files beside the file
+
+    def __del__(self: Any) -> None:
+        with suppress(AttributeError):  # the file could not be opened
+            self.close()
+
+
+def _require_plain_records(plain: Path, name: Path) -> None:
+    """A PDB reader skips, without a word, each record that does not start its line."""
+    with plain.open("rb") as file:
+        for number, line in enumerate(file, 1):
+            is_odd = not line[:1].isalpha() or b"\x1b" in line
+            if is_odd and _COLOUR.sub(b"", line).lstrip(_INVISIBLE).startswith(_PDB_RECORDS):
+                raise InputError(
+                    f"{name}, line {number}: colour codes, blanks or a byte order mark shift the "
+                    f"columns of {quoted(line.decode(errors='replace'))}: remove them"
+                )
 
 
 def _typed(frame: Frame, topology: dict[str, Any] | None) -> Frame:

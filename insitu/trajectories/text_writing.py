@@ -69,7 +69,7 @@ def _cell_text(frame: Frame) -> str:
 def _further(values: Mapping[str, NDArray]) -> dict[str, NDArray]:
     """Return one column of numbers for each component, under a name that is one word."""
     return {
-        re.sub(r"\W", "_", name) + f"_{i}" * (array.ndim > 1): column + 0  # a flag as 0 or 1
+        re.sub(r"\W", "_", name) + f"_{i}" * (array.ndim > 1): column
         for name, array in values.items()
         for i, column in enumerate(np.atleast_2d(array.T))
     }

@@ -1,4 +1,8 @@
-"""A material's own melting point, from crystal and melt side by side at constant enthalpy."""
+"""A material's own melting point, from crystal and melt side by side at constant enthalpy.
+
+Every training state of the shipped model is at a fraction of this temperature. With
+`insitu.melting_point`, which is more exact, the recipe would give other data.
+"""
 
 from dataclasses import dataclass
 

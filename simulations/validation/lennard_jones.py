@@ -23,8 +23,8 @@ from scipy import constants
 from scipy.optimize import brentq
 
 import insitu
-from insitu.runlog.layout import QUANTITIES
 from insitu.series import Response
+from insitu.series.response import QUANTITIES
 
 sys.path.append(str(Path(__file__).resolve().parents[2] / "benchmarks" / ".peers" / "series"))
 

@@ -203,3 +203,10 @@ def test_labels_from_types_skipped_frames_and_sampling(tmp_path):
 def test_a_plan_that_cannot_work_is_refused(folder, phases, settings, cause):
     with pytest.raises(InputError, match=re.escape(cause)):
         insitu.train({"trajectory": sources(folder, **phases), **settings})
+
+
+def test_a_plan_in_the_home_folder_is_found(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "plan.toml").write_text("[[trajectory]]\npath = 'a.gsd'\nphase = 'A'\n")
+    with pytest.raises(InputError, match="at least two phases"):
+        insitu.train("~/plan.toml")

@@ -94,6 +94,7 @@ def mutated(data, rng):
     return bytes(data)
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.filterwarnings("ignore::insitu.trajectories.TruncationWarning")
 @pytest.mark.parametrize("name", ["run.json", *TEXT_FILES, "snapshots.gsd"])
 def test_a_damaged_run_gives_data_or_a_clear_error(folder, name):

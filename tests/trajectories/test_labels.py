@@ -110,6 +110,8 @@ def test_refusals_name_the_cause(tmp_path):
             writer.append(frame, codes[1:])
         with pytest.raises(InputError, match="from -1 to 2, not 3"):
             writer.append(frame, np.full(20, 3))
+        with pytest.raises(InputError, match="q6 must have 20 rows"):
+            writer.append(frame, codes, {"q6": np.ones(19)})
     with pytest.raises(InputError, match="holds the phases"):
         LabelWriter(tmp_path / "labels.gsd", ["other"], append=True)
 
@@ -126,9 +128,11 @@ def test_particles_without_identities_get_none_by_being_written(tmp_path, suffix
 def test_further_values_become_columns(tmp_path):
     frame, codes = labelled_frame(2)
     values = {"q 6": np.linspace(0, 1, 20), "is_solid": codes > 0, "force": frame.positions}
-    for suffix in (".xyz", ".dump"):
+    for suffix in (".gsd", ".xyz", ".dump"):
         with LabelWriter(tmp_path / f"labels{suffix}", PHASES) as writer:
             writer.append(frame, codes, values)
+    with gsd.hoomd.open(tmp_path / "labels.gsd") as file:
+        np.testing.assert_array_equal(file[0].log["particles/is_solid"], codes > 0)
     arrays = ase.io.read(tmp_path / "labels.xyz").arrays
     ours = [arrays[name] for name in ("q_6", "is_solid", "force_0", "force_1", "force_2")]
     for table in (np.transpose(ours), np.loadtxt(writer.path, str, skiprows=9)[:, -5:]):

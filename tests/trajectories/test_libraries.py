@@ -1,5 +1,6 @@
 """What ASE and MDAnalysis read, and their objects, beside those libraries' own values."""
 
+import gc
 import gzip
 import subprocess
 
@@ -171,3 +172,26 @@ def test_a_frame_of_a_gsd_frame_and_of_a_snapshot():
         np.testing.assert_array_equal(frame.positions, particles.position)
         assert [frame.type_names[each] for each in frame.types] == ["Big", "A"]
     assert unsaved.step == 7 and frame.images[1, 0] == 1
+
+
+@pytest.mark.parametrize("line", [0, 3], ids=["cell", "atom"])
+@pytest.mark.parametrize("spoilt", ["\x1b[31m{}\x1b[0m", " {}", "\ufeff{}"])
+def test_a_pdb_record_that_would_be_skipped_is_refused(tmp_path, line, spoilt):
+    ase.io.write(path := tmp_path / "a.pdb", alloy())
+    lines = path.read_text().splitlines()
+    path.write_text("\n".join(["\ufeffREMARK \x1b[31mATOM", "", *lines]), "utf-8")
+    assert len(insitu.read(path)[0]) == len(alloy())
+    lines[line] = spoilt.format(lines[line])
+    path.write_text("\n".join(lines), "utf-8")
+    with pytest.raises(InputError, match=f"line {line + 1}: colour codes"):
+        insitu.read(path)
+
+
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
+@pytest.mark.parametrize("suffix", ["xtc", "trr", "dcd", "ncdf", "h5md"])
+def test_a_corrupt_file_gives_our_error_and_no_traceback_after_it(tmp_path, water, suffix):
+    water.atoms.write(topology := tmp_path / "top.gro")
+    (path := tmp_path / f"a.{suffix}").write_text("not a trajectory\n" * 50)
+    with pytest.raises(InputError, match="cannot be read"):
+        insitu.read(path, topology=topology)
+    gc.collect()

@@ -139,10 +139,8 @@ def domains(
 def _crystals(is_foreign: NDArray[np.bool_], vectors: NDArray, shells: _Shells) -> list[NDArray]:
     """The cores of the foreign crystals. Kinds of site that interleave are parts of one."""
     order = shells.mean(vectors[:, ORDER_COLUMNS] * is_foreign[:, None], 3)
-    order, rows = (
-        order[is_foreign] / shells.mean(is_foreign, 3)[is_foreign, None],
-        np.flatnonzero(is_foreign),
-    )
+    order = order[is_foreign] / shells.mean(is_foreign, 3)[is_foreign, None]
+    rows = np.flatnonzero(is_foreign)
     cores = [np.isin(np.arange(len(vectors)), rows[members]) for members in _modes(order)]
     cores = [core for core in cores if np.sum(shells.mean(core, 3) > _PURE) >= _FEWEST_SITES]
     return cores if len(cores) > 1 else [is_foreign]

@@ -102,15 +102,9 @@ class Collector:
                 self._look_closely(variety, frame, domain)
 
     def _seen(self, state: int, domain: Domain, order: NDArray) -> Variety | None:
-        for variety in self.varieties:
-            is_alike = np.linalg.norm(variety.track[0] - order) < _SAME_STATE
-            if is_alike and (state, domain.name, domain.host) == (
-                variety.state,
-                variety.name,
-                variety.host,
-            ):
-                return variety
-        return None
+        kind = state, domain.name, domain.host
+        kin = (v for v in self.varieties if (v.state, v.name, v.host) == kind)
+        return next((v for v in kin if np.linalg.norm(v.track[0] - order) < _SAME_STATE), None)
 
     def _shake(self, variety: Variety, frame: Frame, domain: Domain) -> None:
         """Follow a crystal as noise stands in for heat, for as long as it stays a crystal."""

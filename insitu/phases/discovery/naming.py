@@ -12,7 +12,7 @@ from insitu.phases.discovery.domains import shipped
 from insitu.phases.discovery.grouping import Variety
 from insitu.phases.discovery.lattice import UnitCell
 from insitu.phases.model import PhaseName
-from insitu.settings import read_toml
+from insitu.settings import read_toml, refusal
 from insitu.storage import writing
 
 NAMES = "names.toml"
@@ -71,9 +71,7 @@ def read_names(folder: Path | None, given: Mapping[str, str] | None) -> dict[str
         try:
             TypeAdapter(dict[str, PhaseName]).validate_python(values)
         except ValidationError as error:
-            problem = error.errors()[0]
-            cause = problem["msg"].removeprefix("Value error, ")
-            raise InputError(f"{source}: {'.'.join(map(str, problem['loc']))}: {cause}") from None
+            raise refusal(error, source) from None
     return {old: new for old, new in (changes | dict(given or {})).items() if old != new}
 
 

@@ -51,6 +51,7 @@ class Discovery:
 
     @property
     def classifier(self) -> Classifier:
+        """The model, ready to label other frames."""
         return Classifier(self.model)
 
     @property

@@ -28,11 +28,18 @@ def train(
         out: a folder for the model, its card, a confusion matrix and learning curves.
         overwrite: replace a model that is already in `out`.
         progress: called with a text, the work done and the total.
+
+    Example:
+        >>> ice = {"path": "ice.gsd", "phase": "ice"}
+        >>> water = {"path": "water.gsd", "phase": "liquid"}
+        >>> insitu.train({"trajectory": [ice, water]}, out="model").classifier
+        <Classifier 'custom': ice, liquid>
     """
     if isinstance(plan, Mapping):
         settings, base = Plan.checked(plan, "train"), Path()
     else:
-        settings, base = Plan.checked(read_toml(Path(plan)), plan), Path(plan).parent
+        path = Path(plan).expanduser()
+        settings, base = Plan.checked(read_toml(path), plan), path.parent
     folder = None if out is None else Path(out).expanduser()
     if folder is not None:
         require_room(folder, RECORD, overwrite=overwrite)

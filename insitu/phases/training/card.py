@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from insitu.errors import require
 from insitu.names import UNKNOWN
 from insitu.phases.model import Model
 from insitu.phases.training.examples import Examples
-from insitu.phases.training.plan import Recipe
+from insitu.phases.training.plan import Recipe, Split
 
 RECORD = ("confusion.csv", "confusion.png", "learning.csv", "learning.png")
 
@@ -36,10 +37,9 @@ def text(
     header, counts = model.header, confusion.to_numpy()
     outputs = [*header.phases, UNKNOWN][: len(model.layers[-1][1])]
     data = []
-    for name in ("train", "validation", "test"):
-        states = [state for state in examples.states if state.split == name]
-        sites = [sum(int(np.sum(s.labels == n)) for s in states) for n in range(len(outputs))]
-        data += [[name, len(states), *sites]] if states else []
+    for name in get_args(Split):
+        if states := sum(state.split == name for state in examples.states):
+            data.append([name, states, *examples.counts(name)[: len(outputs)]])
     sizes = [len(model.mean), *(len(biases) for _, biases in model.layers)]
     settings = ", ".join(f"{key} = {value}" for key, value in header.descriptors)
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)

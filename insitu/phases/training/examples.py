@@ -1,7 +1,6 @@
 """Labelled descriptors from trajectories, and their division for validation."""
 
 import math
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -96,18 +95,19 @@ class Examples:
         is_later = state.frames >= frames[-max(1, round(_HELD_OUT_SHARE * len(frames)))]
         return [state.part(~is_later, "train"), state.part(is_later, "validation")]
 
+    def counts(self, split: Split) -> list[int]:
+        """The sites of one split in each phase, and then its examples of unknown."""
+        labels = [state.labels for state in self.states if state.split == split]
+        return [sum(int(np.sum(own == n)) for own in labels) for n in range(len(self.phases) + 1)]
+
     def _require_enough(self) -> None:
         splits: dict[Split, int] = {"train": FEWEST_SITES, "validation": 1}
         for split, fewest in splits.items():
-            counts: Counter[int] = Counter()
-            for state in (state for state in self.states if state.split == split):
-                counts.update(dict(zip(*np.unique(state.labels, return_counts=True), strict=True)))
-            if short := [
-                (name, counts[n]) for n, name in enumerate(self.phases) if counts[n] < fewest
-            ]:
+            counts = zip(self.phases, self.counts(split), strict=False)
+            if short := [f"{name} has {count}" for name, count in counts if count < fewest]:
                 raise InputError(
                     f"each phase needs at least {fewest} sites in the {split} split, but "
-                    + listing(f"{name} has {count}" for name, count in short)
+                    + listing(short)
                 )
 
 

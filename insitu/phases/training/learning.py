@@ -20,11 +20,15 @@ _FEWEST_STEPS_PER_EPOCH = 16  # or a small set would hardly be learnt
 _PEAK_RATE = 3.0  # times the set rate, from which a cosine falls to 0
 
 
-def keras_network(inputs: int, sizes: Sequence[int]) -> Any:
-    """Dense layers with ReLU and Glorot weights. The last gives logits."""
+def _keras() -> Any:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
     require("tensorflow", extra="train")
-    keras = require("keras", extra="train")
+    return require("keras", extra="train")
+
+
+def keras_network(inputs: int, sizes: Sequence[int]) -> Any:
+    """Dense layers with ReLU and Glorot weights. The last gives logits."""
+    keras = _keras()
     hidden = [keras.layers.Dense(size, activation="relu") for size in sizes[:-1]]
     return keras.Sequential([keras.Input((inputs,)), *hidden, keras.layers.Dense(sizes[-1])])
 
@@ -41,9 +45,7 @@ def learn(
     if outputs == 1:  # one phase: there is nothing to tell apart
         return ((np.zeros((training[0].shape[1], 1), np.float32), np.zeros(1, np.float32)),), {}
     progress("loading TensorFlow", 0, None)
-    keras_network(1, [1])
-    import keras
-
+    keras = _keras()
     inputs, labels = training
     keras.utils.set_random_seed(seed)
     network = keras_network(inputs.shape[1], [*settings.layers, outputs])

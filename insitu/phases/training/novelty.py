@@ -29,13 +29,11 @@ def fit_regions(
     random: np.random.Generator,
 ) -> Regions:
     """Cover each label's standardised inputs with ellipsoids, sized to hold the held-out sites."""
-    centres, whitening = [], []
+    centres, whitening, floor = [], [], settings.least_spread**2 * np.eye(len(columns))
     for label in np.unique(labels):
         rows = random.permutation(np.flatnonzero(labels == label))[:_MOST_SITES_PER_PHASE]
         for points in _groups(inputs[rows][:, columns].astype(float), settings.regions, random):
-            covariance = np.cov(points.T, bias=True) + settings.least_spread**2 * np.eye(
-                len(columns)
-            )
+            covariance = np.cov(points.T, bias=True) + floor
             centres.append(points.mean(axis=0))
             whitening.append(np.linalg.inv(np.linalg.cholesky(covariance)).T)
     unit = Regions(columns, np.array(centres), np.array(whitening))

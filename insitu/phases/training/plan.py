@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 from insitu.errors import listing
 from insitu.phases.model import Header, Name, PhaseName
 from insitu.phases.network import MAX_WIDTH
-from insitu.settings import Settings
+from insitu.settings import Settings, with_lower_keys
 from insitu.structure.descriptors import Descriptors
 
 Types = int | str | tuple[int | str, ...]
@@ -126,14 +126,11 @@ class Recipe(Settings):
     def _start_from_recipe(cls, values: Any) -> Any:
         if not isinstance(values, Mapping):
             return values
-        given = {str(key).lower(): key for key in values}
-        recipe = str(values.get(given.get("recipe"), "default")).lower()
-        merged = dict(values)
+        merged = with_lower_keys(values)
+        recipe = str(merged.get("recipe", "default")).lower()
         for part, defaults in _RECIPES.get(recipe, _RECIPES["default"]).items():
-            changes = merged.pop(given.get(part), {})
-            if isinstance(changes, Mapping):
-                changes = defaults | {str(key).lower(): value for key, value in changes.items()}
-            merged[part] = changes
+            if isinstance(changes := merged.get(part, {}), Mapping):
+                merged[part] = defaults | with_lower_keys(changes)
         return merged
 
     def header(self, phases: tuple[str, ...], species: tuple[str, ...]) -> Header:
