@@ -2,6 +2,7 @@
 
 import re
 import warnings
+import weakref
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -83,6 +84,7 @@ class AseReader(Reader):
         self._topology, self._is_lammps, self._identified = topology, "lammps" in str(format), True
         if format == "traj":
             self._images = io.Trajectory(name)
+            weakref.finalize(self, self._images.close)
         elif format == "netcdftrajectory":
             self._images = require("ase.io.netcdftrajectory", extra="files").NetCDFTrajectory(name)
             with require("netCDF4", extra="files").Dataset(name) as file:
@@ -91,7 +93,11 @@ class AseReader(Reader):
                 if not _NETCDF_TYPES & set(file.variables) and not (topology and self._is_lammps):
                     raise _UnknownFormatError  # ASE would call every atom hydrogen
         else:
-            self._images = io.read(name, ":", format, do_not_split_by_at_sign=True, parallel=False)
+            with warnings.catch_warnings():  # of ASE's own code; those of the file get through
+                warnings.simplefilter("ignore", DeprecationWarning)
+                warnings.simplefilter("ignore", FutureWarning)
+                options = {"do_not_split_by_at_sign": True, "parallel": False}
+                self._images = io.read(name, ":", format, **options)
         self.n_frames = len(self._images)
         if not self.n_frames or not len(first := self._images[0]):
             raise ValueError(f"it finds no atoms in it as {format}")

@@ -3,6 +3,7 @@
 import gc
 import gzip
 import subprocess
+import warnings
 
 import ase.build
 import ase.io
@@ -53,6 +54,12 @@ def test_formats_of_ase(tmp_path, name):
             assert frame.periodic.all() and frame.volume == pytest.approx(
                 alloy().get_volume(), 1e-4
             )
+
+
+def test_what_ase_says_of_its_own_future_is_not_passed_on(tmp_path):
+    ase.io.write(path := tmp_path / "geometry.in", alloy())
+    with warnings.catch_warnings(action="error"):
+        assert len(insitu.read(path)[0]) == 12
 
 
 @pytest.fixture
@@ -180,7 +187,7 @@ def test_a_pdb_record_that_would_be_skipped_is_refused(tmp_path, line, spoilt):
     ase.io.write(path := tmp_path / "a.pdb", alloy())
     lines = path.read_text().splitlines()
     path.write_text("\n".join(["\ufeffREMARK \x1b[31mATOM", "", *lines]), "utf-8")
-    assert len(insitu.read(path)[0]) == len(alloy())
+    assert len(insitu.read(path)[0]) == 12
     lines[line] = spoilt.format(lines[line])
     path.write_text("\n".join(lines), "utf-8")
     with pytest.raises(InputError, match=f"line {line + 1}: colour codes"):
