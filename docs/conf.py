@@ -18,7 +18,7 @@ html_title = f"insitu {release}"
 html_copy_source = False
 
 myst_heading_anchors = 4
-myst_enable_extensions = ["deflist"]
+myst_enable_extensions = ["deflist", "dollarmath"]
 highlight_language = "text"
 smartquotes = False  # it would turn the "--" of a flag into a dash
 
@@ -34,10 +34,10 @@ napoleon_use_param = False  # so that one line can describe "cp, cv"
 napoleon_custom_sections = [("Attributes", "params_style")]
 
 
-def keep_equations(app, what, name, obj, options, lines):
-    """Show a docstring's equations and other indented paragraphs as they are typed."""
-    text = re.sub(r"\n\n(?=\w+ = )", "\n\n    ", "\n".join(lines))  # if it lost its indent
-    lines[:] = re.sub(r"(?m)^(\S.*)\n\n(?=    )", r"\1\n\n::\n\n", text).split("\n")
+def keep_indented(app, what, name, obj, options, lines):
+    """Show a docstring's indented paragraphs as they are typed, unless a directive owns them."""
+    lead = r"(?m)^(?!\.\. )(\S.*)(?<!::)\n\n(?=    )"
+    lines[:] = re.sub(lead, r"\1\n\n::\n\n", "\n".join(lines)).split("\n")
 
 
 def keep_colons(app, what, name, obj, options, lines):
@@ -66,6 +66,6 @@ def generate(app, page, source):
 
 
 def setup(app):
-    for mend in (keep_equations, keep_colons):
+    for mend in (keep_indented, keep_colons):
         app.connect("autodoc-process-docstring", mend, priority=400)  # before Napoleon
     app.connect("source-read", generate)
