@@ -26,7 +26,7 @@ LEAST_RELIEF = 2.0
 
 BOUNDARY_COLUMNS = (
     *("system", "path", "temperature", "pressure", "along", "below", "above", "jump", "character"),
-    *("density_jump", "enthalpy_jump", "s2_jump"),
+    *("density_jump", "enthalpy_jump", "s2_jump", "arrested"),
 )
 PEAK_COLUMNS = (
     *("system", "path", "quantity", "along"),
@@ -38,6 +38,7 @@ HYSTERESIS_COLUMNS = (
 )
 
 _TINY = 1e-100
+_DRAWS = 400
 _OPPOSITES = {"temperature": ("heating", "cooling"), "pressure": ("compression", "decompression")}
 _SLOPES = {
     "kappa_t": ("density", "pressure"),
@@ -87,6 +88,7 @@ def boundaries(branches: pd.DataFrame, crystals: Collection[str]) -> pd.DataFram
                 row |= {along: place, AXES[along]: fixed, "below": below, "above": above}
                 row["jump"] = np.diff(lead).max()
                 row["character"] = _character(lead, below in crystals or above in crystals)
+                row["arrested"] = True in cut["arrested"][[first, last]].tolist()
                 for name in ("density", "enthalpy", "s2"):
                     row[f"{name}_jump"] = cut[name][last] - cut[name][first]
                 rows.append(row)
@@ -142,6 +144,24 @@ class Peak(NamedTuple):
     relief: float
 
 
+def _rising(cut: Cut, quantity: str) -> tuple[NDArray, NDArray, NDArray]:
+    """The curve whose slope is a response function, and its errors."""
+    name, along = _SLOPES[quantity]
+    x, y, errors = cut[along], cut[name], cut[f"{name}_error"]
+    if name == "density":
+        y, errors = np.log(y) * (1 if along == "pressure" else -1), errors / y
+    return x, y, errors
+
+
+def error_of_highest_peak(cut: Cut, quantity: str) -> float:
+    """The scatter of its place when the points are drawn again, and within its step of the grid."""
+    x, y, errors = _rising(cut, quantity)
+    draws = np.random.default_rng(0).normal(y, np.nan_to_num(errors), (_DRAWS, len(y)))
+    steps = np.diff(x)
+    highest = (np.diff(draws) / steps).argmax(axis=1)
+    return float(np.sqrt((x[:-1] + steps / 2)[highest].var() + np.mean(steps[highest] ** 2) / 12))
+
+
 def slope_peaks(cut: Cut, quantity: str) -> list[Peak]:
     """The peaks of a response function, taken as a slope between neighbouring points.
 
@@ -150,10 +170,7 @@ def slope_peaks(cut: Cut, quantity: str) -> list[Peak]:
     """
     from scipy.signal import find_peaks
 
-    name, along = _SLOPES[quantity]
-    x, y, errors = cut[along], cut[name], cut[f"{name}_error"]
-    if name == "density":
-        y, errors = np.log(y) * (1 if along == "pressure" else -1), errors / y
+    x, y, errors = _rising(cut, quantity)
     middles, slopes = (x[1:] + x[:-1]) / 2, np.diff(y) / np.diff(x)
     slope_errors = np.hypot(errors[1:], errors[:-1]) / np.diff(x)
     heights = abs(slopes) if quantity == "alpha_p" else slopes  # water-like liquids have α_P < 0

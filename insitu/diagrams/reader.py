@@ -37,7 +37,7 @@ _RESOLVED_SHARPNESS = 1.5  # a peak of κ_T further above its neighbours may be 
 
 
 class Sweep:
-    """The results of a sweep. docs/sweeps.md describes the tables and the rules behind them.
+    """The results of a sweep. docs/sweep-results.md describes the tables and the rules behind them.
 
     Each table is made when it is first used: open the folder again to see newer results.
 
@@ -290,9 +290,9 @@ class Sweep:
         """Where each path changes phase, and whether its populations jump there."""
         crystals = self._header.crystals
         table = self._made(cuts.boundaries, self._filled_branches, crystals)
-        has_crystal = table[["below", "above"]].isin(crystals).any(axis=1)
+        has_solid = table[["below", "above"]].isin(crystals).any(axis=1) | table["arrested"]
         table = self._equilibria.with_stability(table)
-        return table.assign(stability=table["stability"].mask(has_crystal, ""))
+        return table.assign(stability=table["stability"].mask(has_solid, ""))
 
     @cached_property
     def peaks(self) -> pd.DataFrame:

@@ -5,7 +5,7 @@ from collections.abc import Collection
 import numpy as np
 import pandas as pd
 
-from insitu.diagrams.cuts import cuts, slope_peaks
+from insitu.diagrams.cuts import cuts, error_of_highest_peak, slope_peaks
 from insitu.systems import phase_rules
 
 MEASURED = (
@@ -60,9 +60,11 @@ def compressibility_maxima(liquids: pd.DataFrame) -> pd.DataFrame:
     for system, temperature, cut in cuts(liquids, "pressure"):
         if found := slope_peaks(cut, "kappa_t"):
             peak = max(found, key=lambda peak: peak.value)
-            row = peak.place, peak.density, peak.value, peak.sharpness
+            error = error_of_highest_peak(cut, "kappa_t")
+            row = peak.place, error, peak.density, peak.value, peak.sharpness
             rows.append((system, temperature, *row, len(cut["pressure"])))
-    columns = ["system", "temperature", "pressure", "density", "kappa_t", "sharpness", "points"]
+    columns = ["system", "temperature", "pressure", "pressure_error", "density", "kappa_t"]
+    columns += ["sharpness", "points"]
     table = pd.DataFrame(rows, columns=columns).sort_values("points", kind="stable")
     fullest = table.drop_duplicates(["system", "temperature"], keep="last").drop(columns="points")
     return fullest.sort_values(["system", "temperature"], ignore_index=True)

@@ -8,7 +8,7 @@ import numpy as np
 
 from insitu.report import maps
 from insitu.report.charts import Array, Chart, Line, Series
-from insitu.report.colours import INK, phase_colours
+from insitu.report.colours import INK, MUTED, phase_colours
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -16,38 +16,50 @@ if TYPE_CHECKING:
     from insitu.diagrams import Sweep
 
 _LINES: dict[str, tuple[str, Line, float]] = {
-    "stable": ("coexistence", "solid", 2.0),
-    "metastable": ("metastable coexistence", "dash", 1.2),
-    "unknown": ("coexistence, perhaps metastable", "dot", 2.0),
+    "stable": ("", "solid", 2.0),
+    "metastable": (", metastable", "dash", 1.6),
+    "unknown": (", perhaps metastable", "dot", 2.0),
 }
-_WHITENESS = 0.55  # of the fields, so that the cooled states stand out
+_STRENGTH = 0.3  # of the fields' colours, so that the cooled states stand out
 
 
-def equilibrium_map(sweep: "Sweep", system: str) -> Chart:
-    """The fields and lines that free energies give, and the liquid's landmarks among them."""
+def equilibrium_map(sweep: "Sweep", system: str, cooled: "Sweep | None" = None) -> Chart:
+    """The fields and lines that free energies give, and the liquid's landmarks among them.
+
+    The states that cooling gave may come from another sweep, `cooled`.
+    """
     from insitu.diagrams.tables import BOTH
 
-    coarse = maps.PhaseGrid.of(sweep.diagram(system, by="equilibrium"))
+    cooled = cooled or sweep
+    coarse = maps.PhaseGrid.of(cooled.diagram(system))
     grid = maps.PhaseGrid.of(sweep.fine_diagram(system))
     names = {name for cell in {*grid.phases.ravel()} for name in cell.split(BOTH) if name}
-    colours = phase_colours([*maps.sweep_colours(sweep), *sorted(names)])
-    fields = grid.fields({name: _pale(colour) for name, colour in colours.items()})
-    series = [*fields, *_lines(maps.rows_of(sweep.coexistence, system))]
+    colours = phase_colours([*maps.sweep_colours(cooled), *sorted(names)])
+    fields = []
+    for name in sorted({*grid.phases.ravel()} - {""}, key=lambda name: (BOTH in name, name)):
+        colour = _pale([colours[one] for one in name.split(BOTH)])
+        fields.append(grid.cells(name.replace(BOTH, " or "), colour, grid.phases == name))
+    series = [*fields]
+    triples, units = maps.rows_of(sweep.triple_points, system), sweep.units(system)
+    series += _lines(maps.rows_of(sweep.coexistence, system), colours, units)
+    series += _cooled(cooled, system, colours)
     series += _liquid_lines(sweep, system)
     series += maps.landmarks(sweep, system)
-    series += _cooled(sweep, system, colours)
-    triples, units = maps.rows_of(sweep.triple_points, system), sweep.units(system)
     anchors = maps.rows_of(sweep.melting_points, system).dropna(subset="temperature")
     series += maps.crosses(
         "melting point", "triangle-up", anchors.assign(pressure_error=0.0), units
     )
     series += maps.crosses("triple point", "diamond", triples, units)
-    series += [maps.name_in(grid, field.name, field.colour) for field in fields]
-    return coarse.chart(f"{system}: stable phases", series, units)
+    series += [maps.name_in(grid, field.name, field.colour, coarse) for field in fields]
+    extent = maps.PhaseGrid.of(sweep.diagram(system))
+    return extent.chart(f"{system}: stable phases", series, units)
 
 
-def _pale(colour: str) -> str:
-    return "#" + bytes(round(c + (255 - c) * _WHITENESS) for c in bytes.fromhex(colour[1:])).hex()
+def _pale(colours: list[str]) -> str:
+    """The colour of a field. It is the paler, the more phases are left in it."""
+    mean = np.mean([list(bytes.fromhex(colour[1:])) for colour in colours], axis=0)
+    pale = 255 - (255 - mean) * _STRENGTH / len(colours) ** 1.5
+    return "#" + pale.round().astype(np.uint8).tobytes().hex()
 
 
 def _joined(pieces: list[Array]) -> tuple[Array, Array]:
@@ -55,22 +67,39 @@ def _joined(pieces: list[Array]) -> tuple[Array, Array]:
     return x, y
 
 
-def _lines(coexistence: "pd.DataFrame") -> Iterator[Series]:
-    """Each line between the edges of its band."""
-    pieces: dict[str, list[Array]] = {key: [] for key in _LINES}
-    edges = []
-    for _, line in coexistence.groupby(["phase", "other", "piece"]):
-        states = line[["temperature", "pressure"]].to_numpy(float)
-        errors = line[["temperature_error", "pressure_error"]].to_numpy(float)
+def _lines(coexistence: "pd.DataFrame", colours: dict[str, str], units: str) -> Iterator[Series]:
+    """Each line between the edges of its band. A metastable one has its crystal's colour."""
+    from insitu.diagrams.equilibrium.survival import MELT
+
+    yield Series.key("± standard error", width=0.4)
+    for (phase, other), own in coexistence.groupby(["phase", "other"]):
+        name = f"{phase} melts" if other == MELT else f"{phase} and {other} coexist"
+        tint = colours.get(str(phase), MUTED) if other == MELT else MUTED
+        points, states = own.to_dict("records"), own[["temperature", "pressure"]].to_numpy(float)
+        errors = own[["temperature_error", "pressure_error"]].to_numpy(float)
         across = np.arange(2) == (errors / np.ptp(states, axis=0).clip(1e-100)).max(axis=0).argmin()
-        edges += [states + errors * across, states - errors * across]
-        stability = line["stability"].to_numpy()
-        starts = np.flatnonzero(np.append(True, stability[1:] != stability[:-1]))
-        for first, last in zip(starts, [*starts[1:], len(line)], strict=True):
-            pieces[stability[first]].append(states[first : last + 1])
-    yield Series("± standard error", *_joined(edges), width=0.4)
-    for key, (name, style, width) in _LINES.items():
-        yield Series(name, *_joined(pieces[key]), line=style, width=width)
+        for key, (remark, style, width) in _LINES.items():
+            rows = _stretches(own, key)
+            colour = tint if key == "metastable" else INK
+            edges = [(states + side * errors * across)[one] for one in rows for side in (1, -1)]
+            band = ["± standard error", name + remark]
+            yield Series("", *_joined(edges), colour, width=0.4, groups=band)
+            hints = [
+                text
+                for one in rows
+                for text in (*(f"{name}\n{maps.where(points[n], units)}" for n in one), "")
+            ]
+            line = _joined([states[one] for one in rows])
+            yield Series(name + remark, *line, colour, style, width, hints=hints)
+
+
+def _stretches(line: "pd.DataFrame", stability: str) -> list[range]:
+    """The rows of each unbroken stretch of one stability, up to where the next begins."""
+    pieces, kinds = line["piece"].to_numpy(), line["stability"].to_numpy()
+    is_apart = np.append(pieces[1:] != pieces[:-1], True)
+    ends = np.flatnonzero(is_apart | np.append(kinds[1:] != kinds[:-1], True))
+    spans = zip([0, *ends[:-1] + 1], ends, strict=True)
+    return [range(a, b + 2 - is_apart[b]) for a, b in spans if kinds[a] == stability]
 
 
 def _liquid_lines(sweep: "Sweep", system: str) -> Iterator[Series]:
@@ -88,10 +117,9 @@ def _cooled(sweep: "Sweep", system: str, colours: dict[str, str]) -> Iterator[Se
     states = maps.rows_of(sweep.branches, system)
     states = states[(states["start"].str.lower() == "melt") & (states["status"] == "done")]
     states = states.drop_duplicates(["temperature", "pressure"])
-    yield Series("", *maps.place(states), INK, line=None, marker="square", hollow=True)
     for phase, own in states.groupby("phase"):
         for dots in maps.state_points(own, sweep):
             is_arrested = dots.name == "arrested"
             name = f"cooled: {phase}" + ", arrested" * is_arrested
-            marker = dots.marker if is_arrested else "circle"
+            marker = dots.marker if is_arrested else "square"
             yield replace(dots, name=name, colour=colours[str(phase)], marker=marker)

@@ -144,12 +144,19 @@ def _edges(centres: Any) -> Array:
     return np.array([2 * values[0] - middles[0], *middles, 2 * values[-1] - middles[-1]])
 
 
-def name_in(grid: PhaseGrid, phase: str, colour: str) -> Series:
-    """The name stands on the corner of four cells, deepest inside its phase, if there is one."""
+def name_in(grid: PhaseGrid, phase: str, colour: str, marked: PhaseGrid | None = None) -> Series:
+    """The name stands on the corner of four cells, deepest inside its phase, if there is one.
+
+    It keeps near a corner of `marked`, whose cells have markers in them.
+    """
     from scipy.ndimage import distance_transform_edt
 
     own = np.pad(grid.phases == phase, 1)
     depth = distance_transform_edt(own[1:, 1:] & own[1:, :-1] & own[:-1, 1:] & own[:-1, :-1])
+    if marked:
+        axes = (grid.temperatures, marked.temperatures), (grid.pressures, marked.pressures)
+        rows, columns = (np.isin(range(len(a)), abs(a[:, None] - b).argmin(0)) for a, b in axes)
+        depth *= np.outer(rows, columns)
     i, j = np.nonzero((depth == depth.max()) & (depth > 0))
     middle = slice(len(i) // 2, len(i) // 2 + 1)
     x, y = grid.temperatures[i[middle]], grid.pressures[j[middle]]
@@ -182,14 +189,19 @@ def _peaks(peaks: "pd.DataFrame", units: str) -> Iterator[Series]:
 
 
 def landmarks(sweep: "Sweep", system: str) -> Iterator[Series]:
-    line = rows_of(sweep.widom_line, system)
+    line, units = rows_of(sweep.widom_line, system), sweep.units(system)
     is_metastable = (line["stability"] == "metastable").to_numpy()
-    is_joined = np.convolve(np.pad(is_metastable, 1), [1, 1, 1])[2:-2] > 0  # to its neighbours
-    yield Series("Widom line", *place(line[~is_metastable]), line="dash", width=1.6)
-    yield Series("Widom line, metastable", *place(line[is_joined]), line="dot", width=1.6)
+    yield Series("", *place(line), line="dot", groups=["Widom line"])
+    for name, own in (("", line[~is_metastable]), (", metastable", line[is_metastable])):
+        (t, p), error = place(own), own["pressure_error"].to_numpy(float)
+        hints = [f"Widom line{name}\n{where(point, units)}" for point in own.to_dict("records")]
+        look: dict[str, Any] = {"marker": "circle", "hollow": bool(name), "line": None}
+        yield Series(
+            f"Widom line{name}", t, p, interval=(p - error, p + error), hints=hints, **look
+        )
     for stability, own in rows_of(sweep.critical_points, system).groupby("stability"):
         name = "critical point" + ", metastable" * (stability == "metastable")
-        yield from crosses(name, "star", own, sweep.units(system))
+        yield from crosses(name, "star", own, units)
 
 
 def where(point: Mapping[Any, Any], units: str) -> str:

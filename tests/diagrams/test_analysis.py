@@ -71,6 +71,7 @@ def test_jumps_are_told_from_the_widom_line(tmp_path):
     assert isotherms["pressure"].tolist() == pytest.approx([0.11, 0.15])
     (widom,) = sweep.widom_line.itertuples()
     assert (widom.temperature, widom.pressure) == (0.7, pytest.approx(0.143, abs=0.002))
+    assert abs(widom.pressure - 0.143) < widom.pressure_error < 0.01  # the grid's step is 0.02
     assert widom.kappa_t == pytest.approx(np.log(1.9) / 4 / 0.025, rel=0.05)
     assert sweep.agreement()["share"].item() == 1  # by κ_T alone, since g(r) is that of LDL
     assert sweep.critical_points.empty

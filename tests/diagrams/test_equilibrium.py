@@ -109,7 +109,8 @@ def test_the_melt_is_metastable_below_the_lines(sweep):
 
 def test_the_map_draws_the_table(sweep):
     series = {one.name: one for one in equilibrium_map(sweep, "pure").panels[0].series}
-    drawn = series["coexistence"].x
+    drawn = np.concatenate([series[name].x for name in ("I melts", "II melts", "I and II coexist")])
+    assert "I melts, metastable" in series or "II melts, metastable" in series
     assert set(sweep.coexistence.query("stability == 'stable'")["temperature"]) <= set(drawn)
     assert {"I", "II", "liquid", "triple point", "cooled: LDL, arrested"} <= series.keys()
     assert diagram_figure(sweep, by="equilibrium").axes

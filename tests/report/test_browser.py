@@ -224,7 +224,7 @@ def test_an_equilibrium_diagram(browser, tmp_path):
     (hint,) = browser.hover(".map", point.temperature, point.pressure)
     assert hint.startswith("triple pointT = ")
     assert any(line.endswith(hint.removeprefix("triple point")) for line in texts(browser, "li"))
-    assert "coexistence" in texts(browser, ".map .legendtext")
+    assert "II melts" in texts(browser, ".map .legendtext")
     require_words(browser, "predicted T (ε/k)", "volume jump per molecule (σ³)")
 
 
