@@ -57,6 +57,28 @@ def test_hoomds_trajectory_stays_the_same_and_the_pressure_is_the_engines(method
     assert insitu.open_run(tmp_path).samples.pressure[0] == pytest.approx(own.pressure, rel=1e-9)
 
 
+def test_a_second_analyzer_and_the_users_compute_get_the_engines_pressure_too():
+    import hoomd
+
+    plain, watched, asking = simulations = [small_hoomd("bussi") for _ in range(3)]
+    computes = [hoomd.md.compute.ThermodynamicQuantities(hoomd.filter.All()) for _ in range(2)]
+    watched.engine.operations += computes[0]
+    asking.engine.operations += computes[1]
+    asking.engine.always_compute_pressure = True
+    with (
+        insitu.attach(watched.engine, every=50, **QUIET) as first,
+        insitu.attach(watched.engine, every=25, **QUIET) as second,
+    ):
+        for simulation in simulations:
+            simulation.run(100)
+        pressures = [first.sample["pressure"], second.sample["pressure"]]
+        assert pressures == pytest.approx([computes[1].pressure] * 2, rel=1e-9)
+        assert computes[0].pressure_tensor == pytest.approx(computes[1].pressure_tensor, rel=1e-8)
+        plain.run(LONG)
+        watched.run(LONG)
+    assert np.array_equal(plain.state(), watched.state())
+
+
 def test_that_length_shows_a_change_in_hoomds_last_bit():
     plain, nudged = small_hoomd("bussi"), small_hoomd("bussi")
     for simulation, factor in ((plain, 1), (nudged, 1 + 1e-15)):

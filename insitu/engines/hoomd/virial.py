@@ -10,6 +10,7 @@ from typing import Any
 
 import hoomd
 import numpy as np
+from numpy.typing import NDArray
 
 from insitu.compute.ranks import Ranks
 
@@ -28,18 +29,26 @@ def pressure_after_step(simulation: Any, quantities: Any, ranks: Ranks) -> float
     if integrator.rigid or len(integrator.constraints) or any(hasattr(f, "kT") for f in forces):
         return math.nan
     kinetic = quantities.translational_kinetic_energy
+    counted = sum(force.additional_virial for force in forces)  # the engine's part beyond particles
     # A user's own force always gives its virials, and must not be called twice.
-    virial = sum(_virial(force) for force in forces if isinstance(force, hoomd.md.force.Custom))
+    parts = [_virials(force) for force in forces if isinstance(force, hoomd.md.force.Custom)]
     simulation.always_compute_pressure = True
     try:
-        virial += sum(_virial(f) for f in forces if not isinstance(f, hoomd.md.force.Custom))
+        parts += [_virials(f) for f in forces if not isinstance(f, hoomd.md.force.Custom)]
     finally:
         simulation.always_compute_pressure = False
+    beyond, own = sum((part[0] for part in parts), np.zeros(6)), sum(part[1] for part in parts)
+    # The engine now believes, until its next step, that it has virials. It cannot be told
+    # otherwise, so it is given them: every other compute would report the kinetic part alone.
+    missing = ranks.total(beyond - counted) / simulation.state.N_particles
+    with simulation.state.cpu_local_snapshot as snapshot:
+        snapshot.particles.net_virial[:] = own + missing
+    virial = sum(extra[_DIAGONAL].sum() + rows[:, _DIAGONAL].sum() for extra, rows in parts)
     return (2 * kinetic + ranks.total(np.array([virial], float))[0]) / (3 * quantities.volume)
 
 
-def _virial(force: Any) -> float:
-    """This rank's share of the trace."""
-    beyond_particles = force.additional_virial[_DIAGONAL].sum()  # this evaluates the force
+def _virials(force: Any) -> tuple[NDArray, NDArray]:
+    """This rank's share: what belongs to no particle, and a row for each particle."""
+    beyond_particles = force.additional_virial  # this evaluates the force
     with force.cpu_local_force_arrays as arrays:
-        return beyond_particles + np.array(arrays.virial)[:, _DIAGONAL].sum(dtype=float)
+        return beyond_particles, np.array(arrays.virial, float)
