@@ -184,6 +184,8 @@ class Recorder:
         if found:
             self._window_ends(statistics.window, statistics.response_until(found.onset_step - 1))
             news.transition = self._history.begin(found, statistics)
+        elif detector.ongoing and self.transitions:
+            self._history.follow(step, detector.ongoing)
         spans_more = detector.spans_from not in (None, statistics.spans_from)
         if settled or is_changing != was_changing or spans_more or (found and is_changing):
             statistics.set_in_transition(is_changing)

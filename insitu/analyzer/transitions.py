@@ -10,11 +10,13 @@ import numpy as np
 
 from insitu.analyzer.state import State
 from insitu.analyzer.statistics import Statistics
+from insitu.names import UNKNOWN
 from insitu.runlog import LoggedTransition, Run, Side, layout
 from insitu.series import Response, Transition
-from insitu.series.change import distance
+from insitu.series.change import MAJORITY, distance
 from insitu.series.history import Populations
 from insitu.series.steady import Units
+from insitu.series.transition import UNDECIDED
 
 _SIDE_SAMPLES = 10
 _UNSURE_SIDE_SAMPLES = 3  # where the set points are not known, and may be moving
@@ -97,10 +99,27 @@ class TransitionLog:
             temperature = fmean(one.measured_temperature for one in [*earlier[-2:], *later[:3]])
         fields: dict[str, Any] = vars(found) | {"temperature": temperature, "pressure": pressure}
         fields |= {"stage": self._stage, "units": self._units.name}
+        if not (found.fluctuates or self._has_arrived(found)):
+            fields["to_phase"] = UNDECIDED
         transition = LoggedTransition(**fields, before=before, after=after)
         self.transitions.append(transition)
         self.has_news, self._window_after = True, None
         return transition
+
+    def _has_arrived(self, event: Transition) -> bool:
+        """Whether the phase that has gained most holds the majority, or is the only other one.
+
+        Until then it may be a passing one: a crystal that begins to melt reads as other crystals.
+        """
+        now = self._points[-1].populations
+        phases = now.keys() - {UNKNOWN}
+        is_only_other = phases == {event.from_phase, event.to_phase}
+        return is_only_other or (event.to_phase in phases and now[event.to_phase] > MAJORITY)
+
+    def follow(self, step: int, ongoing: Transition) -> None:
+        """Name the destination of the latest event as soon as it is known."""
+        if ongoing.to_phase != self.transitions[-1].to_phase and self._has_arrived(ongoing):
+            self._update(step, **vars(ongoing))
 
     def _last_end(self) -> float:
         ends = (one.end_step or 0 for one in self.transitions[-1:] if one.stage == self._stage)
@@ -150,7 +169,8 @@ class TransitionLog:
 
     def close(self, step: int, ongoing: Transition) -> None:
         """Describe an event that is still under way."""
-        self._update(step, **vars(ongoing), after=_side(self._points[-1:], self._points[0]))
+        so_far = replace(ongoing, to_phase=self.transitions[-1].to_phase)
+        self._update(step, **vars(so_far), after=_side(self._points[-1:], self._points[0]))
 
     def _update(self, step: int, **changes: Any) -> None:
         self.transitions[-1], self.has_news = replace(self.transitions[-1], **changes), True

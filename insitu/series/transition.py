@@ -7,6 +7,7 @@ from typing import Any, Self
 from insitu.series.checks import reading_record
 
 OTHER = "other"  # the particles that the populations leave out
+UNDECIDED = "?"  # where a change is going, while a run cannot yet tell
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,7 @@ class Transition:
         onset_step: the first sample that had left the old level.
         detected_step: the sample that raised the alarm. It identifies the event.
         from_phase: the phase that lost most.
-        to_phase: the phase that gained most.
+        to_phase: the phase that gained most. In a run it is "?" until that is known.
         size: the fraction of all particles that changed phase.
         abrupt: whether most of the change took three sampling intervals or fewer.
         end_step: the sample at which the change last advanced.
@@ -40,8 +41,10 @@ class Transition:
                 f"{self.from_phase} <-> {self.to_phase}: the run fluctuates between the two, in "
                 f"up to {self.size:.0%} of the particles (detected at {self.detected_step:,})"
             )
+        pace = "abrupt" if self.abrupt else "gradual"
         return (
-            f"{self.from_phase} -> {self.to_phase}: {'abrupt' if self.abrupt else 'gradual'}, "
+            f"{self.from_phase} -> {self.to_phase}: "
+            f"{'under way' if self.to_phase == UNDECIDED else pace}, "
             f"{self.size:.0%} of the particles, from step {self.onset_step:,} "
             f"(detected at {self.detected_step:,})"
         )
