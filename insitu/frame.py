@@ -260,3 +260,8 @@ def _shaped(name: str, values: ArrayLike, shape: tuple[int, ...]) -> NDArray:
     if array.shape != shape:
         raise FrameError(f"{name} must have shape {shape}, not {array.shape}")
     return array
+
+
+def unwrapped(frame: Frame) -> NDArray[np.float64]:
+    """A new array of the positions, with the images added."""
+    return frame.positions + (0 if frame.images is None else frame.images @ frame.box)

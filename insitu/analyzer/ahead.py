@@ -53,7 +53,8 @@ def _in_processes(
     cores = sampler.workspace.threads
     # Large frames get fewer processes of more threads, which bounds the memory.
     count = max(2, min(cores // max(n_particles // _PARTICLES_PER_THREAD, 1), _MOST_PROCESSES))
-    theirs = Sampler(sampler.classifier, sampler.selector, threads=-(-cores // count))
+    threads = -(-cores // count)
+    theirs = Sampler(sampler.classifier, sampler.selector, threads=threads, nuclei=sampler.nuclei)
     workers: dict[int, Worker] = {}
 
     def analyse(batch: list[Parse]) -> Iterable[Prepared]:

@@ -103,7 +103,7 @@ class RunDetector:
         latest = self._detector.ongoing
         if latest is None or latest.detected_step != self._hidden:
             return None
-        is_news = self._flips.is_news if self._hidden == self._swing else self._has_crystal
+        is_news = self._flips.is_news if self._hidden == self._swing else self._flips.has_crystal
         if not is_news(latest):
             return None
         self._hidden, self._announced_at = None, {latest.detected_step: step}
@@ -117,13 +117,10 @@ class RunDetector:
         ):
             self._detector.update(self._header.start_step, initial)
 
-    def _has_crystal(self, event: Transition) -> bool:
-        return not {event.from_phase, event.to_phase}.isdisjoint(self._header.crystals)
-
     def _is_disordered(self, event: Transition) -> bool:
         """A model that lists no crystals cannot tell, and "unknown" may be one that it lacks."""
         can_tell = bool(self._header.crystals) and event.to_phase != UNKNOWN
-        return can_tell and not self._has_crystal(event)
+        return can_tell and not self._flips.has_crystal(event)
 
     def _is_pulled(self, event: Transition, density: float) -> bool:
         """Whether the density has been going this way by itself, ever since the start."""

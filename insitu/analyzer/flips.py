@@ -63,7 +63,7 @@ class Flips:
         pair.has_returned |= event.to_phase == last.from_phase or gain < last.size / 2
         # Where set points are not known, as in a file, the flips may be a user's cycles.
         is_unprompted = math.isfinite(self._set_points[0]) or (
-            noise > RESTLESS and not self._has_crystal(event)
+            noise > RESTLESS and not self.has_crystal(event)
         )
         return is_unprompted and pair.has_returned and len(pair.events) >= MOST_FLIPS
 
@@ -81,21 +81,21 @@ class Flips:
         """Whether a swing has become more: a third phase, or a nucleus that does not dissolve."""
         pair = self._pairs.get(_phases(swing))
         if pair is None:
-            return self._has_crystal(swing) or UNKNOWN not in _phases(swing)
+            return self.has_crystal(swing) or UNKNOWN not in _phases(swing)
         largest = max(event.size for event in pair.events.values())
-        if not (self._has_crystal(swing) and swing.size > largest + BEYOND):
+        if not (self.has_crystal(swing) and swing.size > largest + BEYOND):
             return False
         del self._pairs[_phases(swing)]
         return True
 
     def settle(self, event: Transition, before: Mapping[str, float], step: int) -> None:
         """Take an event that was announced, and is over."""
-        if _phases(event) not in self._pairs and self._has_crystal(event):
+        if _phases(event) not in self._pairs and self.has_crystal(event):
             self._forget(self._rested)
         pair = self._pairs.setdefault(_phases(event), _Pair(self._rested))
         pair.events[event.detected_step], pair.levels, self._rested = event, before, step
-        is_one_fluid = pair.has_returned and bool(self._crystals) and not self._has_crystal(event)
+        is_one_fluid = pair.has_returned and bool(self._crystals) and not self.has_crystal(event)
         self.spans_from = pair.since if is_one_fluid else None
 
-    def _has_crystal(self, event: Transition) -> bool:
+    def has_crystal(self, event: Transition) -> bool:
         return not _phases(event).isdisjoint(self._crystals)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from insitu.compute.ranks import Ranks
-from insitu.frame import Frame
+from insitu.frame import Frame, unwrapped
 from insitu.runlog import layout
 
 MOST_PARTICLES_BY_DEFAULT = 5_000_000
@@ -48,14 +48,18 @@ class ConfigurationMark(NamedTuple):
 
     @classmethod
     def of(cls, frame: Frame, ranks: Ranks) -> "ConfigurationMark":
-        positions = frame.positions + (0 if frame.images is None else frame.images @ frame.box)
         weights = 2 + np.sin(frame.ids)
-        sums = weights @ np.column_stack([positions**2, frame.types + 1])
+        sums = weights @ np.column_stack([unwrapped(frame) ** 2, frame.types + 1])
         return cls((frame.volume, *ranks.total(sums).tolist()))
 
     def fits(self, other: "ConfigurationMark") -> bool:
         pairs = zip(self.moments, other.moments, strict=True)
         return all(math.isclose(one, another, rel_tol=_ROUNDING) for one, another in pairs)
+
+
+def is_same(frame: Frame, other: Frame) -> bool:
+    names = "step", "box", "positions", "types"
+    return all(np.array_equal(getattr(frame, name), getattr(other, name)) for name in names)
 
 
 def default_length(particles: int) -> int:

@@ -76,8 +76,8 @@ class Pipeline:
         selector, warnings = sites_of(options.species, classifier, frame, engine)
         is_gpu = wants_gpu(options.device, engine.is_on_gpu and not options.background)
         self.device = Device(is_gpu, tell=warnings.append)
-        sampler = Sampler(classifier, selector, ranks, options.threads, self.device)
-        self.panel = Panel(sampler, options.monitors, options.nuclei)
+        sampler = Sampler(classifier, selector, ranks, options.threads, self.device, options.nuclei)
+        self.panel = Panel(sampler, options.monitors)
         _require_clusters(options, self.panel.clustered)
         with ranks.together():
             compile_kernels(quiet=options.quiet)
@@ -169,7 +169,7 @@ class Pipeline:
                 self.restart_steps(step)
             with self.ranks.together():
                 particles = frame()
-            is_known = self._ahead is not None and _is_same(self._ahead[0], particles)
+            is_known = self._ahead is not None and frames.is_same(self._ahead[0], particles)
             if not (all(self.ranks.from_all(is_known)) and self._ahead):
                 time = self._clock.advance(step, timestep)
                 self._ahead = particles, self._measure(particles, time)
@@ -379,11 +379,6 @@ def _row(state: State, values: dict[str, float]) -> dict[str, float]:
         "energy": thermo.energy,
         **values,
     }
-
-
-def _is_same(frame: Frame, other: Frame) -> bool:
-    names = "step", "box", "positions", "types"
-    return all(np.array_equal(getattr(frame, name), getattr(other, name)) for name in names)
 
 
 def _require_clusters(options: Options, clustered: tuple[str, ...]) -> None:

@@ -120,8 +120,8 @@ class Recorder:
             )
         else:
             self.writer.row(layout.SAMPLES, (sample[name] for name in self.writer.header.columns))
-            if measured.nuclei:
-                self.writer.line(layout.NUCLEI, {"step": step, **measured.nuclei})
+            for name, line in measured.lines.items():
+                self.writer.line(name, {"step": step, **line})
             populations = {label: sample[label] for label in self.writer.header.labels}
             self._detect(state, populations, sample["density"], news)
             self._check_unknown(step, populations, news)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from insitu.analyzer.ahead import prepared
 from insitu.analyzer.core import Analyzer
+from insitu.analyzer.frames import is_same
 from insitu.analyzer.options import Options
 from insitu.analyzer.state import Engine, Ensemble, Thermo
 from insitu.errors import InputError
@@ -50,7 +51,7 @@ def replay(
                 pipeline = analyzer._start(engine, frame, is_live=False)
                 pipeline.obstruct(_NO_ENERGY)
             elif previous and frame.step <= previous.step:
-                if frame.step == previous.step and _is_same(frame, previous):
+                if is_same(frame, previous):
                     continue  # one run's last frame is the next one's first
                 offset += previous.step + 1 - frame.step
                 pipeline.note("the steps in the file do not ascend, so later ones are shifted")
@@ -72,7 +73,3 @@ def replay(
 
 def _given(value: Any) -> Any:
     return value
-
-
-def _is_same(frame: Frame, other: Frame) -> bool:
-    return np.array_equal(frame.positions, other.positions)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from insitu.compute.ranks import Ranks
+from insitu.frame import unwrapped
 from insitu.monitor import Reading
 from insitu.monitors.averages import Record
 from insitu.monitors.sample import Sample
@@ -42,8 +43,8 @@ class TracerDiffusion:
     def measure(self, frame: Sample, ranks: Ranks) -> Reading:
         sites, has_images = frame.sites.frame, frame.images is not None
         chosen = sites.select(lots(sites.ids) * frame.counts.sum() < TRACERS)
-        paths = chosen.positions + (0 if chosen.images is None else chosen.images @ frame.box)
-        ids, paths = map(np.concatenate, zip(*ranks.from_all((chosen.ids, paths)), strict=True))
+        shares = ranks.from_all((chosen.ids, unwrapped(chosen)))
+        ids, paths = map(np.concatenate, zip(*shares, strict=True))
         order = np.argsort(ids)
         tracers = Tracers(frame.step, frame.time, frame.box, ids[order], paths[order], has_images)
         crystals = frame.classifier.crystals if frame.has_labels else ()

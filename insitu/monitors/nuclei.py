@@ -1,6 +1,6 @@
 """The nuclei of a run: how many there are of each size, and what becomes of the largest."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,36 +8,38 @@ from numpy.typing import NDArray
 from insitu.clusters.criterion import SolidBonds
 from insitu.clusters.kernels import NONE
 from insitu.compute.ranks import Ranks
+from insitu.monitor import Reading
 from insitu.monitors.sample import Sample
+from insitu.runlog import layout
 
 _WITNESSES = 64  # sites of the largest nucleus, by which it is known again
 _DECIMALS = 4
 
 
-class Census(NamedTuple):
-    """The nuclei of one sample.
-
-    Attributes:
-        ids: each site's cluster, numbered from the largest, or -1.
-        record: a line of `nuclei.jsonl`, but for its step. It is empty if there is no cluster.
-    """
-
-    ids: NDArray[np.int32]
-    record: dict[str, Any]
+Census = tuple[NDArray[np.int32], dict[str, Any]]
+"""Each site's cluster, numbered from the largest, or -1; and a line of `nuclei.jsonl`, if any."""
 
 
 class NucleusTracker:
-    """Follows the largest cluster from sample to sample. Every rank takes part.
+    """The monitor that follows the largest cluster from sample to sample.
 
     Args:
         count: what makes a site solid. By default it is the model's crystals.
     """
 
     def __init__(self, count: SolidBonds | None) -> None:
-        self._count = count
+        self._count, self.columns = count, (layout.NUCLEUS,) if count else ()
         self._witnesses: NDArray | None = np.empty(0, np.int64)  # None while it is all the solid
 
-    def census(self, sample: Sample, ranks: Ranks) -> Census:
+    def measure(self, frame: Sample, ranks: Ranks) -> Reading:
+        ids, record = self._census(frame, ranks)
+        return Reading(
+            dict.fromkeys(self.columns, max(record.get("sizes", [0]))),
+            per_site={layout.CLUSTER: ids},
+            curves={layout.NUCLEI: record} if record else {},
+        )
+
+    def _census(self, sample: Sample, ranks: Ranks) -> Census:
         clusters = sample.clusters(self._count) if self._count else sample.nuclei
         if clusters is None:
             return self._without_nuclei(sample)
@@ -51,10 +53,10 @@ class NucleusTracker:
         stride = max(clusters.largest // _WITNESSES, 1)
         self._witnesses = np.concatenate(ranks.from_all(ids[is_largest][::stride]))
         if not len(clusters):
-            return Census(clusters.ids, {})
+            return clusters.ids, {}
         sizes, counts = np.unique(clusters.sizes, return_counts=True)
         largest = {name: values.item() for name, values in clusters.columns(slice(1)).items()}
-        return Census(clusters.ids, _record(largest, follows, sizes.tolist(), counts.tolist()))
+        return clusters.ids, _record(largest, follows, sizes.tolist(), counts.tolist())
 
     def _without_nuclei(self, sample: Sample) -> Census:
         """There is no crystal, or a single one that holds most sites."""
@@ -64,10 +66,10 @@ class NucleusTracker:
         is_crystal = np.array([label in model.crystals for label in model.labels])
         ids = np.where(is_crystal, 0, NONE).astype(np.int32).take(sample.codes)
         if not size:
-            return Census(ids, {})
+            return ids, {}
         shares = (sample.counts.sum(axis=0) * is_crystal / size).tolist()
         largest = {"size": size, **dict(zip(model.labels, shares, strict=True))}
-        return Census(ids, _record(largest, follows, [size], [1]))
+        return ids, _record(largest, follows, [size], [1])
 
 
 def _record(largest: dict[str, Any], follows: bool, sizes: list, counts: list) -> dict[str, Any]:

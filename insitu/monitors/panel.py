@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from insitu.clusters.criterion import SolidBonds
 from insitu.errors import FrameError, InputError, listing
 from insitu.monitor import Alarm, Monitor, Reading
 from insitu.monitors.averages import Averages, SlowMonitor
@@ -29,7 +28,7 @@ class Measurement:
 
     Attributes:
         codes, per_particle: of this rank's particles; -1 and NaN for those that are not sites.
-        nuclei: a line of `nuclei.jsonl`, if there are any.
+        lines: the `curves` of our own monitors, each a line for the file that it is named after.
         slow: the curves of each slow monitor, if they were due.
         failure: why the sample could not be analysed. The user's monitors were still asked.
     """
@@ -38,7 +37,7 @@ class Measurement:
     values: dict[str, float] = field(default_factory=dict)
     per_particle: dict[str, NDArray] = field(default_factory=dict)
     curves: dict[str, NDArray[np.float64]] = field(default_factory=dict)
-    nuclei: dict[str, Any] = field(default_factory=dict)
+    lines: dict[str, Any] = field(default_factory=dict)
     slow: list[Mapping[str, Any]] = field(default_factory=list)
     alarms: list[Alarm] = field(default_factory=list)
     failure: Exception | None = None
@@ -52,33 +51,15 @@ class Panel:
         clustered: the phases whose largest cluster is measured.
     """
 
-    def __init__(
-        self, sampler: Sampler, users: Mapping[str, Monitor], nuclei: bool | SolidBonds = False
-    ) -> None:
+    def __init__(self, sampler: Sampler, users: Mapping[str, Monitor]) -> None:
         self.sampler, self._users, self._ranks = sampler, users, sampler.ranks
         classifier, self.species = sampler.classifier, sampler.selector.names
         self.labels = classifier.labels if classifier else ()
-        self.clustered = (
-            *clustered_by(classifier),
-            *[layout.COUNTED] * (not isinstance(nuclei, bool)),
-        )
-        self._ours: list[Monitor] = [Populations(self.labels)]
-        if classifier:
-            self._ours.append(LargestClusters(classifier))
-        if classifier and len(self.species) > 1:
-            self._ours.append(SpeciesPopulations(self.species, self.labels))
-        self._slow = self._slow_monitors()
+        self.clustered = *clustered_by(classifier), *[layout.COUNTED] * bool(sampler.count)
+        self._ours, self._slow = _our_monitors(sampler), self._slow_monitors()
         monitored = (str(name) for one in (*self._ours, *users.values()) for name in one.columns)
-        self._count = nuclei if isinstance(nuclei, SolidBonds) else None
-        # The bonds of a run on a GPU would first have to be fetched, which is not cheap.
-        has_bonds = classifier and classifier.crystals and not sampler.device.is_gpu
-        is_tracked = self._count or (nuclei and has_bonds)
-        self._tracker = NucleusTracker(self._count) if is_tracked else None
-        self.columns = (
-            *layout.STATE_COLUMNS[:-1],
-            *monitored,
-            *[layout.NUCLEUS] * bool(self._count),
-        )
+        # A restart needs the columns in the order of its log, which has the count last.
+        self.columns = *layout.STATE_COLUMNS[:-1], *sorted(monitored, key=layout.NUCLEUS.__eq__)
         if twice := sorted({name for name in self.columns if self.columns.count(name) > 1}):
             raise InputError(f"two columns of the log would be called {listing(twice)}")
         if unprintable := [repr(name) for name in self.columns if not name.isprintable()]:
@@ -115,16 +96,15 @@ class Panel:
         result, ranks = Measurement(np.full(len(sample), NOT_A_SITE, np.int8)), self._ranks
         try:
             for monitor in self._ours:
-                result.values |= monitor.measure(sample, ranks).values
+                reading = monitor.measure(sample, ranks)
+                result.values |= reading.values
+                result.lines |= reading.curves
+                for name, values in reading.per_site.items():
+                    result.per_particle[name] = sample.by_particle(np.asarray(values))
             if slow and sample.volume > 0:
                 result.slow = [monitor.measure(sample, ranks).curves for monitor in self._slow]
             if sample.has_labels:
                 result.codes = sample.by_particle(sample.codes)
-            if self._tracker:
-                ids, result.nuclei = self._tracker.census(sample, ranks)
-                result.per_particle[layout.CLUSTER] = sample.by_particle(ids)
-            if self._count:
-                result.values[layout.NUCLEUS] = max(result.nuclei.get("sizes", [0]))
         except FrameError as error:
             result.failure = error
         except Exception as error:  # not even a fault of ours, or a lack of memory, ends the run
@@ -158,6 +138,18 @@ class Panel:
         for name in filter(states.__contains__, users):
             if _has_state(users[name]):
                 users[name].restore(states[name])
+
+
+def _our_monitors(sampler: Sampler) -> list[Monitor]:
+    classifier, species = sampler.classifier, sampler.selector.names
+    monitors: list[Monitor] = [Populations(classifier.labels if classifier else ())]
+    if classifier:
+        monitors.append(LargestClusters(classifier))
+    if classifier and len(species) > 1:
+        monitors.append(SpeciesPopulations(species, classifier.labels))
+    if sampler.count or sampler.follows_crystals:
+        monitors.append(NucleusTracker(sampler.count))
+    return monitors
 
 
 def _site_columns(monitor: Monitor) -> tuple[str, ...]:

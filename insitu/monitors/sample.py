@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from insitu.clusters.choice import Members, Verdict, find_clusters
 from insitu.clusters.connected import Clusters
+from insitu.clusters.criterion import SolidBonds
 from insitu.compute.ranks import ALONE, Ranks
 from insitu.compute.workspace import Workspace
 from insitu.errors import InputError
@@ -31,6 +32,10 @@ class Sampler:
     """What the samples of one run share: the model, the species, the ranks and the memory.
 
     A copy that is sent to another process uses the processor.
+
+    Attributes:
+        nuclei: the setting of `attach`.
+        count: the standard count that the run follows, if any.
     """
 
     def __init__(
@@ -40,14 +45,23 @@ class Sampler:
         ranks: Ranks = ALONE,
         threads: int | None = None,
         device: Device | None = None,
+        nuclei: bool | SolidBonds = False,
     ) -> None:
-        self.device = device or Device()
+        self.device, self.nuclei = device or Device(), nuclei
+        self.count = nuclei if isinstance(nuclei, SolidBonds) else None
         self.classifier, self.selector, self.ranks = classifier, selector, ranks
         self.workspace = Workspace(threads or ranks.default_threads)
         self._holders: weakref.WeakSet[Sample] = weakref.WeakSet()
 
     def __reduce__(self) -> tuple[type, tuple]:
-        return Sampler, (self.classifier, self.selector, self.ranks, self.workspace.threads)
+        threads = self.workspace.threads
+        return Sampler, (self.classifier, self.selector, self.ranks, threads, None, self.nuclei)
+
+    @property
+    def follows_crystals(self) -> bool:
+        """Whether `Sample.nuclei` is followed. A GPU's bonds would cost too much to fetch."""
+        has_crystals = bool(self.classifier and self.classifier.crystals)
+        return self.nuclei is True and has_crystals and not self.device.is_gpu
 
     @cached_property
     def alone(self) -> "Sampler":
@@ -293,7 +307,7 @@ class Sample(Frame):
     def costly_results(self) -> dict[str, Any]:
         """What takes most of a sample's time, for a sample elsewhere to be given as `known`."""
         names = ("counts", *("codes", "largest_clusters") * self.has_labels)
-        names += ("nuclei",) * (self.has_labels and not self._sampler.device.is_gpu)
+        names += ("nuclei",) * self._sampler.follows_crystals
         return {name: getattr(self, name) for name in names}
 
     @cached_property

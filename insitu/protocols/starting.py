@@ -9,11 +9,10 @@ import numpy as np
 from insitu.engines.driver import Driver, build
 from insitu.engines.forces import AnySystem, force_field_of, molecules_of
 from insitu.errors import InputError, listing
-from insitu.frame import Frame
+from insitu.frame import Frame, unwrapped
 from insitu.systems import STARTS, ForceField, System, starting_configuration
 from insitu.systems.forcefield import UNITS
 from insitu.systems.lattices import LATTICES, block, scaled, unit_cell
-from insitu.systems.molecules import unwrapped
 from insitu.trajectories import read
 
 MELT = "melt"

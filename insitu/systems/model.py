@@ -133,11 +133,6 @@ class System(Settings):
         site = self.site
         return {WATER: site.water_mass, HYDROXYL: site.hydroxyl_mass, TAIL: self.tail.mass}
 
-    @property
-    def bead_types(self) -> list[str]:
-        """The types of an alcohol's beads, in the order of `bead_offsets`."""
-        return [HYDROXYL] + [TAIL] * (len(self.bead_offsets) - 1)
-
     def identity(self) -> dict[str, Any]:
         """Plain data that changes when the model does."""
         return self.model_dump(mode="json")

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from insitu.errors import InputError
-from insitu.frame import Frame
+from insitu.frame import Frame, unwrapped
 
 Vectors = NDArray[np.float64]
 
@@ -134,11 +134,6 @@ class Molecules:
         crossings = np.rint((bodies - bodies[:, :1]) @ np.linalg.inv(frame.box))
         positions[self.members] = bodies - crossings @ frame.box
         return positions
-
-
-def unwrapped(frame: Frame) -> Vectors:
-    """A new array of the positions, with the images added."""
-    return frame.positions + (0 if frame.images is None else frame.images @ frame.box)
 
 
 def _principal(positions: Vectors, weights: NDArray[np.float64]) -> Vectors:

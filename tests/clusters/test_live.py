@@ -1,16 +1,22 @@
 """Nuclei in a run's log, its saved frames and its report."""
 
+import pickle
+
 import gsd.fl
 import numpy as np
 import pytest
 
 import insitu
 from insitu import Frame, InputError
+from insitu.monitors.sample import Sampler
 from insitu.report import report_page, run_charts
 from insitu.report.nuclei_charts import greatest_nuclei, size_distribution
 from insitu.report.timeline import Timeline
+from insitu.structure.species import SiteSelector
 from tests import frames
 from tests.live import HOT, Lammps
+
+COUNT = insitu.SolidBonds()
 
 
 def growing(step, radii):
@@ -74,3 +80,18 @@ def test_a_run_stops_below_a_size(make, tmp_path):
 def test_bad_settings(settings, message):
     with pytest.raises(InputError, match=message):
         insitu.attach(Lammps().engine, **settings)
+
+
+@pytest.mark.parametrize(("nuclei", "is_found"), [(True, True), (False, False), (COUNT, False)])
+def test_another_process_finds_only_the_nuclei_that_are_followed(nuclei, is_found):
+    frame = growing(0, (2, 0))
+    sampler = Sampler(
+        insitu.Classifier.load("crystals"), SiteSelector(None, (), frame), nuclei=nuclei
+    )
+    known = insitu.Sample(frame, pickle.loads(pickle.dumps(sampler))).costly_results()
+    assert ("nuclei" in known) == is_found
+
+
+def test_the_count_stays_the_last_column_so_that_earlier_logs_are_continued(tmp_path):
+    insitu.replay([growing(0, (2, 0))], model=None, nuclei=COUNT, monitors={"n": len}, log=tmp_path)
+    assert insitu.open_run(tmp_path).header.columns[-2:] == ("n", "cluster:nucleus")

@@ -11,10 +11,10 @@ from scipy.spatial.transform import Rotation
 import insitu
 from insitu import Frame, InputError
 from insitu.engines.driver import build, restore
+from insitu.frame import unwrapped
 from insitu.protocols.starting import starting_frame
 from insitu.systems import ForceField, System
 from insitu.systems.lattices import repeated, scaled, unit_cell
-from insitu.systems.molecules import unwrapped
 from tests.engines.test_build import averages, each_engine, started
 from tests.systems.plain import SYSTEMS, melt
 

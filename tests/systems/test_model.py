@@ -14,7 +14,6 @@ from tests.systems.plain import SYSTEMS
 def test_shapes_of_the_alcohols(alcohol, offsets):
     system = System(alcohol=alcohol, fraction=0.1)
     assert system.bead_offsets == pytest.approx(offsets)
-    assert system.bead_types == ["CSW_A"] + ["CSW_tail"] * (len(offsets) - 1)
 
 
 def test_time_steps():

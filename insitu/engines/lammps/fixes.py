@@ -10,12 +10,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
-import lammps
-
 from insitu.analyzer.state import Ensemble
 from insitu.compute.ranks import Ranks
 from insitu.engines.lammps.chains import NoseHoover
-from insitu.engines.lammps.reading import evaluate
+from insitu.engines.lammps.reading import do, evaluate
 from insitu.errors import listing
 
 OURS = "insitu_"
@@ -52,13 +50,17 @@ def is_users(name: str) -> bool:
     return not (name.startswith(OURS) or _INTERNAL_ID.fullmatch(name))
 
 
-def info(lmp: Any, ranks: Ranks, topic: str) -> str:
-    """What LAMMPS's `info` command says. Not during a run."""
+def written(lmp: Any, ranks: Ranks, command: str) -> str:
+    """What a command writes to the file whose name goes into its braces. Not during a run."""
     with TemporaryDirectory(prefix="insitu-") as scratch:
-        file = Path(scratch, topic)
-        file.touch()  # it stays empty on all ranks but the first
-        lammps.lammps.command(lmp, f"info {topic} out overwrite {quoted(file)}")
-        return ranks.from_root(file.read_text())
+        file = Path(scratch, "written")
+        do(lmp, command.format(quoted(file)))
+        return ranks.from_root(file.read_text() if ranks.is_root else "")
+
+
+def info(lmp: Any, ranks: Ranks, topic: str) -> str:
+    """What LAMMPS's `info` command says."""
+    return written(lmp, ranks, f"info {topic} out overwrite {{}}")
 
 
 def list_fixes(lmp: Any, ranks: Ranks) -> list[Fix]:

@@ -5,8 +5,6 @@ import re
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import combinations_with_replacement
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -14,8 +12,7 @@ from numpy.typing import NDArray
 
 from insitu.compute.ranks import Ranks
 from insitu.engines.cutoffs import Jump
-from insitu.engines.lammps.fixes import info, quoted
-from insitu.engines.lammps.reading import do
+from insitu.engines.lammps.fixes import info, written
 from insitu.series.checks import Array
 
 _POINTS = 1000
@@ -35,7 +32,7 @@ def probed_jumps(
 
     def write(pair: tuple[int, int], charge: int, inner: float, outer: float) -> Array:
         table = f"{pair[0]} {pair[1]} {_POINTS} r {inner:.17g} {outer:.17g}"
-        lines = _written(lmp, ranks, f"pair_write {table} {{}} PAIR {charge} {charge}")
+        lines = written(lmp, ranks, f"pair_write {table} {{}} PAIR {charge} {charge}").splitlines()
         return np.loadtxt(lines[-_POINTS:], usecols=(1, 2, 3), unpack=True)
 
     write((1, 1), 0, 1e30, 2e30)  # LAMMPS works out its ranges only when it is first asked
@@ -52,21 +49,14 @@ def probed_jumps(
 
 def lennard_jones_terms(lmp: Any, ranks: Ranks) -> dict[int, list[Jump]]:
     """Of a style with ε, σ and a cutoff for each pair: by the power of r², each term's factor."""
-    rows = [line.split()[1:] for line in _written(lmp, ranks, "write_coeff {}") if "pair_c" in line]
+    lines = written(lmp, ranks, "write_coeff {}").splitlines()
+    rows = [line.split()[1:] for line in lines if "pair_c" in line]
     terms: dict[int, list[Jump]] = {-6: [], -3: []}
     for first, second, *numbers in rows:
         pair, (epsilon, sigma, cutoff) = (int(first), int(second)), map(float, numbers)
         terms[-6].append(Jump(pair, cutoff, 4 * epsilon * sigma**12))
         terms[-3].append(Jump(pair, cutoff, -4 * epsilon * sigma**6))
     return terms
-
-
-def _written(lmp: Any, ranks: Ranks, command: str) -> list[str]:
-    """The lines that a command writes to the file whose name goes into its braces."""
-    with TemporaryDirectory(prefix="insitu-") as scratch:
-        file = Path(scratch, "written")
-        do(lmp, command.format(quoted(file)))
-        return ranks.from_root(file.read_text() if ranks.is_root else "").splitlines()
 
 
 def _difference(first: Probe, second: Probe, inner: float, outer: float) -> Array:

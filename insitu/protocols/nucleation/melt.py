@@ -15,12 +15,11 @@ from insitu.clusters.criterion import SolidBonds, as_count
 from insitu.engines.checkpoint import Checkpoint
 from insitu.engines.driver import Driver, build, restore
 from insitu.engines.forces import AnySystem
-from insitu.frame import Frame
+from insitu.frame import Frame, unwrapped
 from insitu.monitors.sample import Sample, Sampler
 from insitu.phases.classifier import Classifier
 from insitu.protocols.loop import run_until
 from insitu.structure.species import SiteSelector, Species
-from insitu.systems.molecules import unwrapped
 
 BASIN, AHEAD, TIME, BOILED = "basin", "ahead", "time", "boiled"
 """Where a piece ends: back in the melt, at the size it aimed for, out of time, or in vapour."""
