@@ -25,7 +25,11 @@ def child(job: Job, folder: Path, reports: int) -> None:
     if job.engine == "lammps":
         from mpi4py import MPI  # noqa: F401  (starting MPI is not what is being tested)
     os.write(reports, b"ready\n")
-    run_job(job, folder, lambda step, shares: os.write(reports, f"{step} {shares['I']}\n".encode()))
+
+    def report(sample: dict[str, float]) -> None:
+        os.write(reports, f"{sample['step']} {sample['I']}\n".encode())
+
+    run_job(job.model_copy(update={"analysis": job.analysis | {"on_sample": report}}), folder)
 
 
 def cpu_seconds(pid: int) -> float:

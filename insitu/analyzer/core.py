@@ -25,6 +25,11 @@ class Analyzer:
     """The analysis of one run. Under MPI, what it says is the same on every rank.
 
     It is a context manager. One that is never closed is closed when Python exits.
+
+    Example:
+        >>> with insitu.attach(sim, every=1000, model="crystals") as analyzer:
+        ...     sim.run(100_000)
+        >>> analyzer.populations, analyzer.transitions, analyzer.response.cp
     """
 
     def __init__(self, options: Options) -> None:
@@ -142,7 +147,11 @@ class Analyzer:
         return self._current.ranks.is_root
 
     def measure(self) -> Sample:
-        """Analyse the engine's present state. Nothing is logged. Under MPI, every rank calls it."""
+        """Analyse the engine's present state. Nothing is logged. Under MPI, every rank calls it.
+
+        Example:
+            >>> analyzer.measure().clusters().largest
+        """
         frame, pipeline = self._frame(), self._current
         sample = Sample(frame, pipeline.panel.sampler)
         if pipeline.ranks.size > 1:
@@ -161,7 +170,11 @@ class Analyzer:
     def set_points(
         self, *, temperature: float | None = None, pressure: float | None = None
     ) -> None:
-        """Say that set points which cannot be read from the engine have changed."""
+        """Say that set points which cannot be read from the engine have changed.
+
+        Example:
+            >>> analyzer.set_points(temperature=0.8)
+        """
         given = {"temperature": temperature, "pressure": pressure}
         changes = {name: value for name, value in given.items() if value is not None}
         checked = Options.checked(changes, "set_points")

@@ -26,6 +26,10 @@ _FINEST_UNDER_BUDGET = 100
 _THERMO_RANGE = (10, 100)
 _LONGEST_PERIOD = 2**31 - 1
 
+Callbacks = Annotated[
+    tuple[Callable[..., Any], ...], BeforeValidator(lambda one: (one,) if callable(one) else one)
+]
+
 
 class ClusterLimit(NamedTuple):
     """A size of the largest cluster at which, or below which, a run ends."""
@@ -57,8 +61,8 @@ class Options(Settings):
     thermo_every: int | None = Field(default=None, ge=1, le=_LONGEST_PERIOD)
     slow_every: PositiveInt = 5
 
-    on_transition: Callable[..., Any] | tuple[Callable[..., Any], ...] = ()
-    on_sample: Callable[..., Any] | tuple[Callable[..., Any], ...] = ()
+    on_transition: Callbacks = ()
+    on_sample: Callbacks = ()
     stop_on_transition: bool = False
     stop_at_cluster: PositiveInt | dict[str, PositiveInt] | None = None
     stop_below_cluster: PositiveInt | dict[str, PositiveInt] | None = None

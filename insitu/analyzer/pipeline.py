@@ -13,7 +13,7 @@ from insitu.analyzer.beginning import greeting, header_of, sites_of
 from insitu.analyzer.cost import Cost, Strides
 from insitu.analyzer.frames import ConfigurationMark, FrameKeeper, Labelled
 from insitu.analyzer.opening import next_stage, open_log
-from insitu.analyzer.options import Options
+from insitu.analyzer.options import Callbacks, Options
 from insitu.analyzer.recorder import News, Recorder
 from insitu.analyzer.state import Clock, Engine, State, Thermo, resolved
 from insitu.analyzer.statistics import Estimates, Statistics
@@ -341,8 +341,8 @@ class Pipeline:
         if news.save_ring:
             self.keeper.save_ring(news.save_ring)
 
-    def _call(self, callbacks: Any, argument: object) -> None:
-        for callback in callbacks if isinstance(callbacks, tuple) else (callbacks,):
+    def _call(self, callbacks: Callbacks, argument: object) -> None:
+        for callback in callbacks:
             with self.ranks.together():
                 callback(argument)
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from insitu.cli.common import messages, print_json, results
+from insitu.cli.common import given, messages, print_json, results
 from insitu.errors import InputError, worded
 from insitu.names import shares
 from insitu.units import state_of, unit_of
@@ -34,10 +34,6 @@ _QUANTITIES |= {"kappa_t": "kappa_T", "alpha_p": "alpha_P", "diffusion": "diffus
 _SET_POINTS = ("temperature", "pressure")
 _MOST_STAGES_SHOWN = 5
 _MOST_TRANSITIONS_SHOWN = 20
-
-
-def given(**values: Any) -> dict[str, Any]:
-    return {name: value for name, value in values.items() if value is not None}
 
 
 def parse_pair(flag: str, text: str) -> tuple[str, str]:

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from insitu.cli import analysis
-from insitu.cli.common import JsonFlag, messages, print_json, progress_bar, results
+from insitu.cli.common import JsonFlag, given, messages, print_json, progress_bar, results
 from insitu.errors import InputError
 from insitu.names import shares
 
@@ -54,7 +54,7 @@ def classify(
     from insitu.phases.classifier import Classifier
     from insitu.trajectories import TruncationWarning, read
 
-    settings = analysis.given(model=model, species=analysis.parse_species(species), threads=threads)
+    settings = given(model=model, species=analysis.parse_species(species), threads=threads)
     labels = Classifier.load(model or DEFAULT_MODEL).labels
     if not 0 < timestep < math.inf:
         raise InputError(f"--timestep must be positive, not {timestep}")

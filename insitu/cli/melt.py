@@ -1,32 +1,20 @@
 """`insitu melt`."""
 
-from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from insitu.cli import analysis
-from insitu.cli.common import JsonFlag, messages, print_json, progress_bar, results
-
-PAGE = "report.html"
-
-
-def option(help: str) -> Any:
-    return typer.Option(help=help, show_default=False)
-
-
-def job_file(file: Path | None, **paths: Callable[[Path], bool]) -> dict[str, Any]:
-    """A file's settings. The files of its force field, and of `paths`, may lie beside it."""
-    from insitu.settings import read_toml, with_lower_keys
-
-    values = with_lower_keys(read_toml(file) if file else {})
-    if file and isinstance(field := values.get("force_field"), Mapping):
-        values["force_field"] = with_lower_keys(field) | {"folder": file.absolute().parent}
-    for key, is_there in paths.items():
-        if file and isinstance(name := values.get(key), str) and is_there(file.parent / name):
-            values[key] = str((file.parent / name).absolute())
-    return values
+from insitu.cli.common import (
+    PAGE,
+    JsonFlag,
+    given,
+    job_file,
+    option,
+    print_json,
+    progress_bar,
+    results,
+)
 
 
 def melt(
@@ -55,7 +43,7 @@ def melt(
     from insitu.report import write_report
 
     values = job_file(file, crystal=Path.is_file, potential=Path.exists)
-    values |= analysis.given(
+    values |= given(
         crystal=str(Path(crystal).absolute()) if crystal and Path(crystal).is_file() else crystal,
         pressure=pressure,
         guess=guess,
@@ -67,16 +55,9 @@ def melt(
         max_steps=max_steps,
         seed=seed,
     )
-    job, said = MeltingJob.checked(values, file or "insitu melt"), [""]
-    with progress_bar() as progress:
-
-        def show(text: str, done: float, total: float | None) -> None:
-            progress(text, done, total)
-            if not messages.is_terminal and (stage := text.split(",")[0]) != said[0]:
-                messages.print(text)  # in a job's output, a line for each slab
-                said[0] = stage
-
-        found, is_root = run_melting(job.simulated(), job.crystal, job, out, show)
+    job = MeltingJob.checked(values, file or "insitu melt")
+    with progress_bar(is_job=True) as progress:
+        found, is_root = run_melting(job.simulated(), job.crystal, job, out, progress)
     if is_root:
         if json:
             record = found.to_dict()

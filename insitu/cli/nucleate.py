@@ -1,29 +1,26 @@
 """`insitu nucleate`."""
 
-import time
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from insitu.cli import analysis
-from insitu.cli.common import JsonFlag, messages, print_json, progress_bar, results
-from insitu.cli.melt import PAGE, job_file, option
+from insitu.cli.common import (
+    PAGE,
+    JsonFlag,
+    given,
+    job_file,
+    option,
+    print_json,
+    progress_bar,
+    results,
+)
 from insitu.errors import worded
 
-_LOG_SECONDS = 30  # between lines of progress, where there is no terminal
-_PRINTED = [
-    "rate",
-    "critical_size",
-    "method",
-    "order",
-    "units",
-    "sites",
-    "volume",
-    "steps",
-    "gain",
-    "notes",
-]
+_PRINTED = (
+    *("rate", "critical_size", "method", "order", "units"),
+    *("sites", "volume", "steps", "gain", "notes"),
+)
 
 
 def nucleate(
@@ -55,27 +52,16 @@ def nucleate(
     """
     flags: dict[str, Any] = dict(locals())
     from insitu.compute.pool import mpi_world
+    from insitu.compute.ranks import Ranks
     from insitu.protocols.nucleation.job import NucleationJob
     from insitu.report import write_report
 
     values = job_file(file, melt=Path.is_file, potential=Path.exists, order=Path.is_dir)
-    values |= analysis.given(**{key: flags[key] for key in flags.keys() - {"file", "out", "json"}})
+    values |= given(**{key: flags[key] for key in flags.keys() - {"file", "out", "json"}})
     job = NucleationJob.checked(values, file or "insitu nucleate")
-    is_root, began = mpi_world() is None or mpi_world().rank == 0, time.monotonic()
-    said, first = began, None
-    with progress_bar(hidden=not is_root) as progress:
-
-        def show(text: str, done: float, total: float | None) -> None:
-            nonlocal said, first
-            progress(text, done, total)
-            first, now = done if first is None else first, time.monotonic()
-            if not messages.is_terminal and now > said + _LOG_SECONDS and done > first:
-                minutes = total and (total - done) * (now - began) / (done - first) / 60
-                left = f"; about {minutes:.0f} min left" if minutes else ""
-                messages.print(f"insitu: {text}; {done:,.0f} steps{left}")
-                said = now
-
-        found = job.run(out, show)
+    is_root = Ranks(mpi_world()).is_root
+    with progress_bar(hidden=not is_root, is_job=True) as progress:
+        found = job.run(out, progress)
     if is_root:
         write_report(found, out / PAGE)
         if json:

@@ -8,13 +8,8 @@ from typing import Annotated, Any
 
 import typer
 
-from insitu.cli.common import messages
+from insitu.cli.common import messages, option
 from insitu.errors import InputError
-
-
-def _option(text: str) -> Any:
-    return typer.Option(help=text, show_default=False)
-
 
 Model = Annotated[
     Path, typer.Argument(help="A training folder, a committee.npz, or a folder of n2p2 members.")
@@ -26,25 +21,25 @@ Data = Annotated[
 Structure = Annotated[
     Path, typer.Argument(help="Any file that ASE or insitu reads. Its last frame is the start.")
 ]
-ModelUnits = Annotated[str | None, _option("The units of n2p2 members. Default: bohr,hartree.")]
-Units = Annotated[str | None, _option("The data's units, such as bohr,hartree or angstrom,eV.")]
-Cell = Annotated[str | None, _option("3 lengths or 9 components in Å, if the files have no cell.")]
-Types = Annotated[str | None, _option("The elements of numbered types, in order, such as O,H.")]
-EnergyKey = Annotated[str | None, _option("The name of the energy in extended XYZ.")]
-ForcesKey = Annotated[str | None, _option("The name of the forces in extended XYZ.")]
-StressKey = Annotated[str | None, _option("The name of the stress or virial, or none.")]
+ModelUnits = Annotated[str | None, option("The units of n2p2 members. Default: bohr,hartree.")]
+Units = Annotated[str | None, option("The data's units, such as bohr,hartree or angstrom,eV.")]
+Cell = Annotated[str | None, option("3 lengths or 9 components in Å, if the files have no cell.")]
+Types = Annotated[str | None, option("The elements of numbered types, in order, such as O,H.")]
+EnergyKey = Annotated[str | None, option("The name of the energy in extended XYZ.")]
+ForcesKey = Annotated[str | None, option("The name of the forces in extended XYZ.")]
+StressKey = Annotated[str | None, option("The name of the stress or virial, or none.")]
 Engine = Annotated[str, typer.Option(help="lammps or hoomd.")]
-Ensemble = Annotated[str | None, _option("nve, nvt or npt. Default: nvt, or npt with --pressure.")]
+Ensemble = Annotated[str | None, option("nve, nvt or npt. Default: nvt, or npt with --pressure.")]
 Temperature = Annotated[float, typer.Option(help="In K.")]
-Pressure = Annotated[float | None, _option("In bar.")]
+Pressure = Annotated[float | None, option("In bar.")]
 TrustPressure = Annotated[
     bool,
     typer.Option(help="Allow a barostat although the model's pressure is not known to be founded."),
 ]
 Time = Annotated[float, typer.Option(help="The length of the run in ps.")]
-Timestep = Annotated[float | None, _option("In fs. Default: 0.5 with hydrogen, or else 1.")]
+Timestep = Annotated[float | None, option("In fs. Default: 0.5 with hydrogen, or else 1.")]
 Threshold = Annotated[
-    float | None, _option("One atom's error in eV/Å that raises an alarm. Default: from the model.")
+    float | None, option("One atom's error in eV/Å that raises an alarm. Default: from the model.")
 ]
 Seed = Annotated[int, typer.Option(help="Of the random numbers.")]
 

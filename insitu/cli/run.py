@@ -1,6 +1,5 @@
 """`insitu run`."""
 
-import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,21 +7,17 @@ from typing import Annotated, Any
 import typer
 
 from insitu.cli import analysis
-from insitu.cli.common import JsonFlag, messages, progress_bar
+from insitu.cli.common import JsonFlag, given, job_file, messages, option, progress_bar
 from insitu.cli.lammps_input import Script, Switches, Variables, run_script
 from insitu.errors import InputError, require
-from insitu.names import shares
-from insitu.progress import Progress
-
-_SECONDS_BETWEEN_LINES = 2.0  # without a terminal; the gaps then grow
 
 
-def _option(help: str, panel: str = "Simulation") -> Any:
-    return typer.Option(help=help, rich_help_panel=panel, show_default=False)
+def _option(help: str) -> Any:
+    return option(help, "Simulation")
 
 
 def _setting(help: str) -> Any:
-    return _option(help, "Analysis")
+    return option(help, "Analysis")
 
 
 def run(
@@ -79,9 +74,9 @@ def run(
     Example: insitu run --start I --temperature 0.59 --pressure 0.03 --every 100 --out melting
     """
     from insitu.protocols import job as jobs
-    from insitu.settings import read_toml, with_lower_keys
+    from insitu.settings import with_lower_keys
 
-    settings = analysis.parse_model(model) | analysis.given(
+    settings = analysis.parse_model(model) | given(
         every=every,
         species=analysis.parse_species(species),
         unknown=unknown,
@@ -102,9 +97,9 @@ def run(
         nuclei=nuclei,
         stop_at_precision=stop_at_precision,
     )
-    set_points = analysis.given(temperature=_ramp(temperature), pressure=_ramp(pressure))
-    system = analysis.given(molecules=molecules, alcohol=alcohol, fraction=fraction)
-    job = analysis.given(
+    set_points = given(temperature=_ramp(temperature), pressure=_ramp(pressure))
+    system = given(molecules=molecules, alcohol=alcohol, fraction=fraction)
+    job = given(
         engine=engine,
         steps=steps,
         start=start,
@@ -116,18 +111,17 @@ def run(
         _require_plot(plot)
     status = 0
     if lammps_input:
-        unused = [name for name in (*job, *system) if name not in ("engine", "molecules")]
-        settings |= set_points | analysis.given(molecules=molecules) | {"log": out}
+        harmless = "molecules", *["engine"] * (str(engine).lower() == "lammps")
+        unused = [name for name in (*job, *system) if name not in harmless]
+        settings |= set_points | given(molecules=molecules) | {"log": out}
         script = lammps_input, var, lammps_flags, file
         status, is_root = run_script(*script, settings, unused, silent=json)
     elif var or lammps_flags:
         raise InputError("--var and --lammps-flags go with --lammps-input")
     else:
-        values = with_lower_keys(read_toml(file) if file else {}) | job | set_points
-        tables = {"system": system, "analysis": settings}
-        if "force_field" in values:
-            beside = {"folder": file and file.absolute().parent}
-            tables["force_field"] = tables.pop("system") | beside
+        values = job_file(file) | job | set_points
+        tables = {"force_field" if "force_field" in values else "system": system}
+        tables["analysis"] = settings
         if start and Path(start).is_file():
             values["start"] = str(Path(start).absolute())
         for table, flags in tables.items():
@@ -136,9 +130,8 @@ def run(
                 with_lower_keys(in_file) | flags if isinstance(in_file, Mapping) else in_file
             )
         checked = jobs.Job.checked(values, file or "insitu run")
-        with progress_bar() as progress:
-            show = _Display(progress, checked.steps)
-            step, is_root = jobs.run_job(checked, out, show, fresh=fresh)
+        with progress_bar(hidden=bool(checked.analysis.get("quiet")), is_job=True) as progress:
+            step, is_root = jobs.run_job(checked, out, progress, fresh=fresh)
         if is_root and step < checked.steps:
             messages.print(f"Stopped at step {step:,}. The same command carries on from there.")
     if is_root:
@@ -169,19 +162,3 @@ def _ramp(text: str | None) -> float | tuple[float, ...] | None:
     except ValueError:
         raise InputError(f"{text!r} is neither a number nor a ramp such as 0.7:0.3") from None
     return ends[0] if len(ends) == 1 else ends or None
-
-
-class _Display:
-    """The populations beside the progress bar or, in a job's output, on a line now and then."""
-
-    def __init__(self, progress: Progress, steps: int) -> None:
-        self._progress, self._steps = progress, steps
-        self._began, self._next_line = time.monotonic(), 0.0
-
-    def __call__(self, step: int, populations: Mapping[str, float]) -> None:
-        text = f"step {step:,}  {shares(populations)}"
-        self._progress(text, step, self._steps)
-        elapsed = time.monotonic() - self._began
-        if not messages.is_terminal and elapsed >= self._next_line:
-            messages.print(f"{step / self._steps:4.0%}  {text}")
-            self._next_line = elapsed + max(_SECONDS_BETWEEN_LINES, elapsed / 10)

@@ -1,17 +1,11 @@
 """`insitu sweep`."""
 
-import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from insitu.cli.common import JsonFlag, messages, print_json, progress_bar, results
-
-if TYPE_CHECKING:
-    from insitu.sweep.progress import SweepProgress
-
-_LOG_SECONDS = 60  # between lines of progress, where there is no terminal
 
 
 def sweep(
@@ -32,6 +26,7 @@ def sweep(
     Example: insitu sweep simulations/sweep_quick.toml --out quick
     """
     from insitu.compute.pool import mpi_world
+    from insitu.compute.ranks import Ranks
     from insitu.diagrams import run_sweep
     from insitu.sweep.plan import load_plan
     from insitu.sweep.slurm import job_script
@@ -40,18 +35,9 @@ def sweep(
     if slurm:
         print(job_script(load_plan(plan).slurm, plan, out), end="")
         return
-    is_root = mpi_world() is None or mpi_world().rank == 0
-    next_line = time.monotonic() + _LOG_SECONDS
-
-    def show(progress: "SweepProgress") -> None:
-        nonlocal next_line
-        bar(str(progress._replace(seconds_left=0)), progress.done + progress.failed, progress.total)
-        if not messages.is_terminal and time.monotonic() > next_line:
-            messages.print(f"insitu: {progress}")
-            next_line = time.monotonic() + _LOG_SECONDS
-
-    with progress_bar(hidden=not is_root) as bar:
-        finished = run_sweep(plan, out, workers=workers, progress=show)
+    is_root = Ranks(mpi_world()).is_root
+    with progress_bar(hidden=not is_root, is_job=True) as progress:
+        finished = run_sweep(plan, out, workers=workers, progress=progress)
     if not is_root:
         return
     print_json(finished.summary()) if json else results.print(str(finished))

@@ -43,6 +43,10 @@ class Driver(ABC):
 
     Numbers are in the force field's units on either engine. Under MPI, every rank makes every call.
 
+    The barostat is that of Martyna, Tobias and Klein, JCP 101, 4177 (1994). The thermostat is that
+    of Bussi, Donadio and Parrinello, JCP 126, 014101 (2007), except that on LAMMPS rigid molecules
+    and the built-in `System` have Nosé-Hoover chains.
+
     Attributes:
         simulation: the `hoomd.Simulation` or `lammps` object.
         system: what is simulated.
@@ -111,7 +115,11 @@ class Driver(ABC):
         first_step: int,
         last_step: int,
     ) -> None:
-        """Move the set points linearly between two absolute steps, over any number of runs."""
+        """Move the set points linearly between two absolute steps, over any number of runs.
+
+        Example:
+            >>> driver.ramp((0.6, 0.4), (0.25, 0.25), first_step=0, last_step=10_000)
+        """
         set_points = {"temperature": temperature, "pressure": pressure}
         steps = {"first_step": first_step, "last_step": last_step}
         self._control(schedule=Schedule.checked({**set_points, **steps}, "ramp"))
@@ -123,6 +131,9 @@ class Driver(ABC):
             rows: indices into `frame()`, or a mask. A rigid molecule goes with any of its
                 particles. They replace the earlier group, so `[]` releases it.
             temperature: without one they stand still, and get thermal velocities on release.
+
+        Example:
+            >>> driver.hold_group(driver.frame().positions[:, 2] < 0)
         """
         chosen, apart = np.asarray(rows), np.zeros(len(self.molecules), bool)
         apart[self.molecules.numbers[chosen if chosen.size else []]] = True
@@ -273,6 +284,11 @@ def build(
         coupling: "isotropic" scales the box as a whole, "per-axis" lets each length relax, and
             "z", "xy" and the like only those lengths.
         velocities: of point particles. By default they are drawn at `temperature`.
+
+    Example:
+        >>> start = starting_configuration(System(), "I", seed=1)
+        >>> with build("lammps", System(), start, temperature=0.4, pressure=0.03, seed=1) as driver:
+        ...     driver.run(1000)
     """
     name = engine_for(system, engine)
     values = {"coupling": coupling, "seed": seed, "temperature": temperature}
@@ -304,7 +320,12 @@ def build(
 def restore(
     engine: str | None, system: AnySystem, path: str | os.PathLike[str] | Checkpoint
 ) -> Driver:
-    """Carry on from `Driver.save` or `Driver.copy`, with the step, set points and seed it had."""
+    """Carry on from `Driver.save` or `Driver.copy`, with the step, set points and seed it had.
+
+    Example:
+        >>> driver.save("checkpoint.npz")
+        >>> later = restore("lammps", driver.system, "checkpoint.npz")
+    """
     name = engine_for(system, engine)
     saved = path if isinstance(path, Checkpoint) else Checkpoint.load(path)
     _require_fit(saved, name, identity_of(system), "the copy" if saved is path else path)

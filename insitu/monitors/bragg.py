@@ -48,11 +48,15 @@ def _amplitudes(sites: Frame, ranks: Ranks) -> tuple[list[NDArray], NDArray]:
 
 
 class BraggPeak:
-    """Logs the sites' highest Bragg peak, at wavelengths below two spacings, as the column "bragg".
+    r"""Logs the sites' highest Bragg peak as the column "bragg".
 
-    It is near 1 for a perfect lattice, and near 0 for a liquid or a glass:
+    .. math:: \max_k \frac{S(k)}{N} = \max_k \frac{1}{N^2} \Big| \sum_j e^{i k \cdot r_j} \Big|^2
 
-        bragg = max_k S(k) / N = max_k |Σ_j exp(i k·r_j)|² / N²
+    The maximum is over the box's wave vectors with wavelengths below two spacings. It is near 1 for
+    a perfect lattice, and near 0 for a liquid or a glass.
+
+    Example:
+        >>> insitu.attach(sim, model=None, monitors=[BraggPeak()])
     """
 
     columns = ("bragg",)

@@ -64,13 +64,16 @@ class Interfaces(NamedTuple):
 
 
 class PhaseProfile:
-    """Follows a slab of one phase: where its two faces are, and how fast they advance.
+    r"""Follows a slab of one phase: where its two faces are, and how fast they advance.
 
     The columns are `interface_lower` and `interface_upper`, measured from the cell's corner along
-    the normal, `slab_thickness`, and `interface_speed`. That is half the slope of the thickness
-    over the last samples, so it is positive for growth and blind to a drift of the whole slab. All
-    are NaN while there is no slab. The curves `profile_<label>` hold each label's share of each
-    layer, and `profile_density` its sites per volume.
+    the normal, `slab_thickness` L, and `interface_speed`:
+
+    .. math:: v = \frac{1}{2} \frac{dL}{dt}
+
+    The slope is fitted to the last samples. It is positive for growth, and blind to a drift of the
+    whole slab. All columns are NaN while there is no slab. The curves `profile_<label>` hold each
+    label's share of each layer, and `profile_density` its sites per volume.
 
     Args:
         axis: "x", "y" or "z": the layers are parallel to the other two cell vectors.

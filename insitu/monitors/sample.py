@@ -265,24 +265,35 @@ class Sample(Frame):
         return self._exact.in_frame_order(self._exact.cells.faces)
 
     def q(self, degree: int, averages: int = 0, weighting: Weighting = "equal") -> NDArray:
-        """Each site's bond order, after Steinhardt, Nelson and Ronchetti, PRB 28, 784 (1983).
+        r"""Each site's bond order, after Steinhardt, Nelson and Ronchetti, PRB 28, 784 (1983).
 
-            q_l = sqrt(4π / (2l + 1) Σ_m |q_lm|²),  q_lm = the mean of Y_lm over the Voronoi bonds
+        .. math:: q_l = \sqrt{\frac{4\pi}{2l + 1} \sum_{m=-l}^{l} |q_{lm}|^2},
+            \qquad q_{lm} = \langle Y_{lm}(\hat{r}_{ij}) \rangle_j
+
+        The mean is over the Voronoi neighbours j of site i.
 
         Args:
             degree: l, from 1 to 12.
             averages: how often q_lm is first averaged over a site and its neighbours. Once gives
                 the order parameter of Lechner and Dellago, JCP 129, 114707 (2008).
             weighting: "area" weighs each bond by its face.
+
+        Example:
+            >>> sample.q(6, averages=1).mean()
         """
         return self._order("q", degree, averages, weighting)
 
     def w(self, degree: int, averages: int = 0, weighting: Weighting = "equal") -> NDArray:
-        """Each site's normalised third-order invariant, for even l from 4 on. See `q`.
+        r"""Each site's normalised third-order invariant, for even l from 4 on. See `q`.
 
-            w_l = Σ (l l l; m1 m2 m3) q_lm1 q_lm2 q_lm3 / (Σ_m |q_lm|²)^1.5
+        .. math:: w_l = \sum_{m_1 + m_2 + m_3 = 0}
+            \begin{pmatrix} l & l & l \\ m_1 & m_2 & m_3 \end{pmatrix}
+            \frac{q_{lm_1} q_{lm_2} q_{lm_3}}{(\sum_m |q_{lm}|^2)^{3/2}}
 
-        The bracket is a Wigner 3j symbol, and the sum is over m1 + m2 + m3 = 0.
+        The bracket is a Wigner 3j symbol.
+
+        Example:
+            >>> (sample.w(4, averages=1) < 0).mean()  # it is negative in fcc, and positive in hcp
         """
         return self._order("w", degree, averages, weighting)
 

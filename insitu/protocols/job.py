@@ -1,6 +1,5 @@
 """One state point or ramp of a system, with checkpoints: the work of `insitu run`."""
 
-from collections.abc import Callable, Mapping
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -16,7 +15,8 @@ from insitu.engines.forces import force_field_of
 from insitu.engines.signals import stopping_on_signals
 from insitu.errors import InputError, listing
 from insitu.frame import Frame
-from insitu.names import EngineName
+from insitu.names import EngineName, shares
+from insitu.progress import Progress, silent
 from insitu.protocols.loop import Checkpoints, run_until
 from insitu.protocols.starting import MELT, check_start, starting_frame
 from insitu.protocols.stopping import SAMPLES_PER_LOOK, Stopping
@@ -95,16 +95,12 @@ def _ends(value: float | tuple[float, float]) -> tuple[float, float]:
 
 
 def run_job(
-    job: Job,
-    folder: Path,
-    show: Callable[[int, Mapping[str, float]], None],
-    *,
-    fresh: bool = False,
+    job: Job, folder: Path, progress: Progress = silent, *, fresh: bool = False
 ) -> tuple[int, bool]:
     """Run a job, or carry on from the folder's checkpoint. SIGTERM ends it with a checkpoint.
 
     Args:
-        show: is given the step and the populations of each sample, on the root.
+        progress: is told the step and the populations of each sample, on the root.
         fresh: start again even if there is a checkpoint. That and the log are kept.
 
     Returns:
@@ -115,12 +111,14 @@ def run_job(
     is_resumed = checkpoint.exists() and not fresh
     if is_resumed:
         _require_same(job, folder)
-    every = Options.checked(job.analysis).sample_period
+    options = Options.checked(job.analysis)
+    every = options.sample_period
     period = job.checkpoint_every or max(_SAMPLES_PER_CHECKPOINT * every, _FEWEST_STEPS)
 
-    def on_sample(_: object) -> None:
+    def show(_: object) -> None:
         if analyzer.is_root:
-            show(analyzer.step, analyzer.populations)
+            text = f"step {analyzer.step:,}  {shares(analyzer.populations)}"
+            progress(text, analyzer.step, job.steps)
 
     with (
         stopping_on_signals() as watch,
@@ -128,7 +126,7 @@ def run_job(
     ):
         if driver.step >= job.steps:
             return driver.step, driver.is_root
-        settings: dict[str, Any] = {"log": folder, "on_sample": on_sample}
+        settings: dict[str, Any] = {"log": folder, "on_sample": (*options.on_sample, show)}
         model: dict[str, Any] = {"model": "crystals"} if job.force_field else {}
         with attach(driver, **model | job.analysis | settings) as analyzer:
             watch(analyzer)

@@ -56,6 +56,11 @@ def run_until(
         analyzer: one that is attached. Its own stopping rules end the loop too.
         checkpoints: one that cannot be written is reported, and only the last is an error.
         progress: is told the step at each look.
+
+    Example:
+        >>> def is_dense():
+        ...     return "dense" if driver.thermo().volume < 3000 else None
+        >>> run_until(driver, 100_000, every=500, until=is_dense)
     """
     periods = [period for period in (every, checkpoints and checkpoints.steps) if period]
     first, saved_at = driver.step, time.monotonic()

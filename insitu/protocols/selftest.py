@@ -56,7 +56,7 @@ def attached_run(engine: str) -> None:
     settings = {"engine": engine, "start": "I", "temperature": 0.2, "pressure": 0.02, "steps": 300}
     job = Job.checked(settings | {"system": {"molecules": 432}, "analysis": {"every": 100}})
     with TemporaryDirectory() as scratch:
-        run_job(job, Path(scratch), lambda *_: None)
+        run_job(job, Path(scratch))
         shares = open_run(scratch).samples["I"]
     if len(shares) != 3 or shares.min() < 0.99:
         raise InputError(f"crystal I was not found on {engine}: its shares were {list(shares)}")

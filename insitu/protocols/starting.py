@@ -62,6 +62,9 @@ def starting_frame(
         pressure: a lattice gets the spacing of least enthalpy at this pressure, or at none.
         seed: for the melt, and for the places of a mixture's species.
         density: molecules per volume, in place of the start's own.
+
+    Example:
+        >>> starting_frame("lammps", copper, "fcc", temperature=300, pressure=0, seed=1)
     """
     field = force_field_of(system)
     if not isinstance(start, Frame):

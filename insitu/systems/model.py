@@ -69,11 +69,19 @@ class Tail(Settings):
 
 
 class System(Settings):
-    """Core-softened (CSW) water, pure or with one rigid alcohol, in reduced units.
+    r"""Core-softened (CSW) water, pure or with one rigid alcohol, in reduced units.
 
-    It is the system of Hernandes, Marques and Bordin (2021). By default, two sites interact by
+    It is the system of Hernandes, Marques and Bordin, "Phase classification using neural networks:
+    application to supercooled, polymorphic core-softened mixtures" (2021). By default, two sites
+    interact by
 
-        U(r) = 2 / (1 + exp(15 (r - 1.6))) - exp(-(r - 2)² / 0.2) + r⁻²⁴
+    .. math:: U(r) = \frac{2}{1 + e^{15 (r - 1.6)}} - e^{-(r - 2)^2 / 0.2} + r^{-24}
+
+    The beads of an alcohol's tail interact with each other and with sites by a Mie potential, by
+    default with n = 24 and m = 6:
+
+    .. math:: U(r) = \frac{n \epsilon}{n - m} \Big(\frac{n}{m}\Big)^{m / (n - m)}
+        \big[ (\sigma / r)^n - (\sigma / r)^m \big]
 
     Attributes:
         alcohol: "methanol", "ethanol" or "propanol".

@@ -53,6 +53,9 @@ def starting_configuration(
         start: "melt", or the crystal "I" or "II".
         seed: for the melt's positions, and the alcohols' places and directions.
         density: molecules per volume. By default that of the start, lowered if the tails need room.
+
+    Example:
+        >>> starting_configuration(System(molecules=432), "I", seed=1).frame()
     """
     name = {name.lower(): name for name in STARTS}.get(str(start).lower())
     if name is None:
@@ -76,7 +79,12 @@ def starting_configuration(
 
 
 def with_alcohols(system: System, host: Configuration, seed: int) -> Configuration:
-    """Return `system` on the sites of `host`, such as a crystal grown in pure water."""
+    """Return `system` on the sites of `host`, such as a crystal grown in pure water.
+
+    Example:
+        >>> host = starting_configuration(System(), "II", seed=1)
+        >>> with_alcohols(System(alcohol="methanol", fraction=0.1), host, seed=1)
+    """
     rng = np.random.default_rng(_Request.checked({"seed": seed}).seed)
     placed = _place_alcohols(system, host.positions, host.box, rng)
     return _expanded_until_clear(placed, is_melt=False)

@@ -3,11 +3,13 @@ import json
 import signal
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import insitu
+from insitu.cli.common import progress_bar
 from tests.processes import INSITU, MPIRUN, mpi_environment
 
 SMALL = ["--start", "I", "--molecules", "432", "--pressure", "0.03", "--every", "50"]
@@ -31,6 +33,22 @@ def test_a_melting_crystal_is_announced_tabulated_and_plotted(command, engine, t
     command(*arguments, "--seed", 2, "--steps", 100, "--fresh")
     assert [len(insitu.open_run("run", part=part).samples) for part in (2, 3)] == [44, 2]
     assert (tmp_path / "run" / "checkpoint.earlier-1.npz").exists()
+
+
+def test_a_quiet_run_prints_only_its_results(command):
+    status, output, messages = command(
+        "run", *SMALL, "--temperature", 0.2, "--steps", 50, "--quiet"
+    )
+    assert (status, messages) == (0, "") and "At step 50" in output
+
+
+def test_without_a_terminal_progress_is_a_line_now_and_then(monkeypatch, capfd):
+    now = [100.0]
+    monkeypatch.setattr("insitu.cli.common.time", SimpleNamespace(monotonic=lambda: now[0]))
+    with progress_bar(is_job=True) as progress:
+        for now[0], done, total in [(100, 20, None), (101, 21, 100), (700, 60, 100)]:
+            progress("work", done, total)
+    assert capfd.readouterr().err.splitlines() == ["work", " 60%  work; about 10 min left"]
 
 
 def test_a_file_gives_a_ramp_and_flags_override_it(command, tmp_path):
@@ -60,6 +78,7 @@ def test_a_file_gives_a_ramp_and_flags_override_it(command, tmp_path):
         (["--temperature", "1", "--plot", "run.doc"], ".png"),
         (["missing.toml"], "cannot read missing.toml"),
         (["--lammps-input", "missing.in"], "no input script"),
+        (["--lammps-input", "x.in", "--engine", "hoomd"], "engine cannot go with"),
         (["--lammps-input", "x.in", "--steps", "5"], "steps cannot go with"),
     ],
 )

@@ -15,13 +15,16 @@ _attached: dict[int, tuple[str, LammpsAnalyzer]] = {}
 def attach_input(engine: Any, settings: str = "") -> None:
     """Attach from a LAMMPS script. Invoking it again catches up with new fixes, or with `clear`.
 
-        python attach_input input 2 SELF "log='run'" format ps &
-            here "from insitu import attach_input"
-        python attach_input invoke
-
     Args:
         engine: what LAMMPS passes for SELF.
         settings: those of `attach`, as in a TOML inline table: `every=500, species={W=[1]}`.
+
+    Example:
+        .. code-block:: text
+
+            python attach_input input 2 SELF "log='run'" format ps &
+                here "from insitu import attach_input"
+            python attach_input invoke
     """
     lmp = lammps.lammps(ptr=engine)
     earlier_settings, analyzer = _attached.get(lmp.lmp.value, (None, None))
