@@ -9,6 +9,7 @@ import typer
 from insitu.cli import analysis
 from insitu.cli.common import JsonFlag, given, job_file, messages, option, progress_bar
 from insitu.cli.lammps_input import Script, Switches, Variables, run_script
+from insitu.cli.run_results import finish
 from insitu.errors import InputError, require
 
 
@@ -135,7 +136,7 @@ def run(
         if is_root and step < checked.steps:
             messages.print(f"Stopped at step {step:,}. The same command carries on from there.")
     if is_root:
-        analysis.finish(out, plot, json)
+        finish(out, plot, json)
     if status:
         raise typer.Exit(status)
 

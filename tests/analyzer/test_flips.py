@@ -101,7 +101,7 @@ def test_each_side_of_a_jump_in_the_set_points_has_its_own_response(make):
 
 
 def test_a_summary_of_several_stages_says_which_is_which(tmp_path, capsys):
-    from insitu.cli.analysis import finish
+    from insitu.cli.run_results import finish
     from tests.live import Lammps
 
     simulation = Lammps()
