@@ -120,8 +120,8 @@ class Recorder:
             )
         else:
             self.writer.row(layout.SAMPLES, (sample[name] for name in self.writer.header.columns))
-            if measured.nuclei:
-                self.writer.line(layout.NUCLEI, {"step": step, **measured.nuclei})
+            for name, line in measured.lines.items():
+                self.writer.line(name, {"step": step, **line})
             populations = {label: sample[label] for label in self.writer.header.labels}
             self._detect(state, populations, sample["density"], news)
             self._check_unknown(step, populations, news)
@@ -184,6 +184,8 @@ class Recorder:
         if found:
             self._window_ends(statistics.window, statistics.response_until(found.onset_step - 1))
             news.transition = self._history.begin(found, statistics)
+        elif detector.ongoing and self.transitions:
+            self._history.follow(step, detector.ongoing)
         spans_more = detector.spans_from not in (None, statistics.spans_from)
         if settled or is_changing != was_changing or spans_more or (found and is_changing):
             statistics.set_in_transition(is_changing)

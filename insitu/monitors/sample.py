@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from insitu.clusters.choice import Members, Verdict, find_clusters
 from insitu.clusters.connected import Clusters
+from insitu.clusters.criterion import SolidBonds
 from insitu.compute.ranks import ALONE, Ranks
 from insitu.compute.workspace import Workspace
 from insitu.errors import InputError
@@ -31,6 +32,10 @@ class Sampler:
     """What the samples of one run share: the model, the species, the ranks and the memory.
 
     A copy that is sent to another process uses the processor.
+
+    Attributes:
+        nuclei: the setting of `attach`.
+        count: the standard count that the run follows, if any.
     """
 
     def __init__(
@@ -40,14 +45,23 @@ class Sampler:
         ranks: Ranks = ALONE,
         threads: int | None = None,
         device: Device | None = None,
+        nuclei: bool | SolidBonds = False,
     ) -> None:
-        self.device = device or Device()
+        self.device, self.nuclei = device or Device(), nuclei
+        self.count = nuclei if isinstance(nuclei, SolidBonds) else None
         self.classifier, self.selector, self.ranks = classifier, selector, ranks
         self.workspace = Workspace(threads or ranks.default_threads)
         self._holders: weakref.WeakSet[Sample] = weakref.WeakSet()
 
     def __reduce__(self) -> tuple[type, tuple]:
-        return Sampler, (self.classifier, self.selector, self.ranks, self.workspace.threads)
+        threads = self.workspace.threads
+        return Sampler, (self.classifier, self.selector, self.ranks, threads, None, self.nuclei)
+
+    @property
+    def follows_crystals(self) -> bool:
+        """Whether `Sample.nuclei` is followed. A GPU's bonds would cost too much to fetch."""
+        has_crystals = bool(self.classifier and self.classifier.crystals)
+        return self.nuclei is True and has_crystals and not self.device.is_gpu
 
     @cached_property
     def alone(self) -> "Sampler":
@@ -247,24 +261,35 @@ class Sample(Frame):
         return self._exact.in_frame_order(self._exact.cells.faces)
 
     def q(self, degree: int, averages: int = 0, weighting: Weighting = "equal") -> NDArray:
-        """Each site's bond order, after Steinhardt, Nelson and Ronchetti, PRB 28, 784 (1983).
+        r"""Each site's bond order, after Steinhardt, Nelson and Ronchetti, PRB 28, 784 (1983).
 
-            q_l = sqrt(4π / (2l + 1) Σ_m |q_lm|²),  q_lm = the mean of Y_lm over the Voronoi bonds
+        .. math:: q_l = \sqrt{\frac{4\pi}{2l + 1} \sum_{m=-l}^{l} |q_{lm}|^2},
+            \qquad q_{lm} = \langle Y_{lm}(\hat{r}_{ij}) \rangle_j
+
+        The mean is over the Voronoi neighbours j of site i.
 
         Args:
             degree: l, from 1 to 12.
             averages: how often q_lm is first averaged over a site and its neighbours. Once gives
                 the order parameter of Lechner and Dellago, JCP 129, 114707 (2008).
             weighting: "area" weighs each bond by its face.
+
+        Example:
+            >>> sample.q(6, averages=1).mean()
         """
         return self._order("q", degree, averages, weighting)
 
     def w(self, degree: int, averages: int = 0, weighting: Weighting = "equal") -> NDArray:
-        """Each site's normalised third-order invariant, for even l from 4 on. See `q`.
+        r"""Each site's normalised third-order invariant, for even l from 4 on. See `q`.
 
-            w_l = Σ (l l l; m1 m2 m3) q_lm1 q_lm2 q_lm3 / (Σ_m |q_lm|²)^1.5
+        .. math:: w_l = \sum_{m_1 + m_2 + m_3 = 0}
+            \begin{pmatrix} l & l & l \\ m_1 & m_2 & m_3 \end{pmatrix}
+            \frac{q_{lm_1} q_{lm_2} q_{lm_3}}{(\sum_m |q_{lm}|^2)^{3/2}}
 
-        The bracket is a Wigner 3j symbol, and the sum is over m1 + m2 + m3 = 0.
+        The bracket is a Wigner 3j symbol.
+
+        Example:
+            >>> (sample.w(4, averages=1) < 0).mean()  # it is negative in fcc, and positive in hcp
         """
         return self._order("w", degree, averages, weighting)
 
@@ -289,7 +314,7 @@ class Sample(Frame):
     def costly_results(self) -> dict[str, Any]:
         """What takes most of a sample's time, for a sample elsewhere to be given as `known`."""
         names = ("counts", *("codes", "largest_clusters") * self.has_labels)
-        names += ("nuclei",) * (self.has_labels and not self._sampler.device.is_gpu)
+        names += ("nuclei",) * self._sampler.follows_crystals
         return {name: getattr(self, name) for name in names}
 
     @cached_property

@@ -9,11 +9,10 @@ import numpy as np
 from insitu.engines.driver import Driver, build
 from insitu.engines.forces import AnySystem, force_field_of, molecules_of
 from insitu.errors import InputError, listing
-from insitu.frame import Frame
+from insitu.frame import Frame, unwrapped
 from insitu.systems import STARTS, ForceField, System, starting_configuration
 from insitu.systems.forcefield import UNITS
 from insitu.systems.lattices import LATTICES, block, scaled, unit_cell
-from insitu.systems.molecules import unwrapped
 from insitu.trajectories import read
 
 MELT = "melt"
@@ -63,6 +62,9 @@ def starting_frame(
         pressure: a lattice gets the spacing of least enthalpy at this pressure, or at none.
         seed: for the melt, and for the places of a mixture's species.
         density: molecules per volume, in place of the start's own.
+
+    Example:
+        >>> starting_frame("lammps", copper, "fcc", temperature=300, pressure=0, seed=1)
     """
     field = force_field_of(system)
     if not isinstance(start, Frame):
