@@ -62,7 +62,7 @@ class Recorder:
             self.writer, averages, self._window_ends, self._obstructed, self.note
         )
         self.monitor_states: dict[str, Any] = {}  # as last logged
-        self._history = TransitionLog(header.units, header.stage, self._log_update)
+        self._history = TransitionLog(header, self._log_update)
         self.earlier_samples = 0  # from before a restart
         self._detector = RunDetector(header)
         self._crystals = header.crystals

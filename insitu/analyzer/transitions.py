@@ -12,10 +12,10 @@ from insitu.analyzer.state import State
 from insitu.analyzer.statistics import Statistics
 from insitu.names import UNKNOWN
 from insitu.runlog import LoggedTransition, Run, Side, layout
+from insitu.runlog.layout import RunHeader
 from insitu.series import Response, Transition
 from insitu.series.change import MAJORITY, distance
 from insitu.series.history import Populations
-from insitu.series.steady import Units
 from insitu.series.transition import UNDECIDED
 
 _SIDE_SAMPLES = 10
@@ -55,9 +55,10 @@ class TransitionLog:
     """
 
     def __init__(
-        self, units: Units, stage: int, log: Callable[[int, LoggedTransition, int | None], None]
+        self, header: RunHeader, log: Callable[[int, LoggedTransition, int | None], None]
     ) -> None:
-        self._units, self._stage, self._log = units, stage, log
+        self._units, self._stage, self._log = header.units, header.stage, log
+        self._crystals = {*header.crystals}
         self.transitions: list[LoggedTransition] = []
         self.has_news = False
         self._points: list[_Point] = []
@@ -107,18 +108,19 @@ class TransitionLog:
         return transition
 
     def _has_arrived(self, event: Transition) -> bool:
-        """Whether the phase that has gained most holds the majority, or is the only other one.
+        """Whether the phase that has gained most can be named as the destination.
 
-        Until then it may be a passing one: a crystal that begins to melt reads as other crystals.
+        A crystal that begins to melt reads as other crystals, so they need the majority.
         """
         now = self._points[-1].populations
-        phases = now.keys() - {UNKNOWN}
-        is_only_other = phases == {event.from_phase, event.to_phase}
-        return is_only_other or (event.to_phase in phases and now[event.to_phase] > MAJORITY)
+        may_pass = event.from_phase in self._crystals and len(now.keys() - {UNKNOWN}) > 2
+        if not (may_pass and event.to_phase in {UNKNOWN, *self._crystals}):
+            return True
+        return event.to_phase != UNKNOWN and now[event.to_phase] > MAJORITY
 
     def follow(self, step: int, ongoing: Transition) -> None:
         """Name the destination of the latest event as soon as it is known."""
-        if ongoing.to_phase != self.transitions[-1].to_phase and self._has_arrived(ongoing):
+        if self.transitions[-1].to_phase == UNDECIDED and self._has_arrived(ongoing):
             self._update(step, **vars(ongoing))
 
     def _last_end(self) -> float:
@@ -169,7 +171,8 @@ class TransitionLog:
 
     def close(self, step: int, ongoing: Transition) -> None:
         """Describe an event that is still under way."""
-        so_far = replace(ongoing, to_phase=self.transitions[-1].to_phase)
+        is_open = self.transitions[-1].to_phase == UNDECIDED
+        so_far = replace(ongoing, to_phase=UNDECIDED) if is_open else ongoing
         self._update(step, **vars(so_far), after=_side(self._points[-1:], self._points[0]))
 
     def _update(self, step: int, **changes: Any) -> None:

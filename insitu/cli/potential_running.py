@@ -109,7 +109,7 @@ def learn(
     every: Every = 20,
     threshold: options.Threshold = None,
     max_cycles: Annotated[int, typer.Option(help="The most retrainings.")] = 20,
-    frames_per_cycle: Annotated[int, typer.Option(help="The most labels in each.")] = 10,
+    frames_per_cycle: Annotated[int, typer.Option(help="The most alarms to label in each.")] = 10,
     steps: Annotated[int, typer.Option(help="The most of each retraining.")] = 3000,
     seed: options.Seed = 1,
     units: options.Units = None,

@@ -36,8 +36,15 @@ def sweep(
         print(job_script(load_plan(plan).slurm, plan, out), end="")
         return
     is_root = Ranks(mpi_world()).is_root
-    with progress_bar(hidden=not is_root, is_job=True) as progress:
-        finished = run_sweep(plan, out, workers=workers, progress=progress)
+    with progress_bar(hidden=not is_root, is_job=True) as bar:
+        finished = run_sweep(
+            plan,
+            out,
+            workers=workers,
+            progress=lambda now: bar(
+                str(now._replace(seconds_left=0)), now.done + now.failed, now.total
+            ),
+        )
     if not is_root:
         return
     print_json(finished.summary()) if json else results.print(str(finished))

@@ -27,7 +27,7 @@ class SolidBonds(Settings):
     Attributes:
         crystal: "close-packed", for fcc, hcp and bcc, or "tetrahedral", for diamond and ice I.
         cutoff: by default 1.47 or 1.13 times the cube root of the volume per site.
-        degree: l.
+        degree: the l of the harmonics.
         threshold: if it is negative, :math:`d_{ij}` must be below it.
         bonds: by default 8 or 3.
 

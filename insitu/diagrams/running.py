@@ -1,6 +1,6 @@
 """`run_sweep`: a sweep from its plan to its results, on one machine or under MPI."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -9,8 +9,8 @@ from insitu.compute.pool import mpi_world
 from insitu.compute.ranks import Ranks
 from insitu.diagrams.reader import Sweep
 from insitu.errors import InputError
-from insitu.progress import Progress, silent
 from insitu.sweep import store
+from insitu.sweep.progress import SweepProgress
 
 
 def run_sweep(
@@ -18,7 +18,7 @@ def run_sweep(
     out: str | PathLike[str],
     *,
     workers: int | None = None,
-    progress: Progress | None = None,
+    progress: Callable[[SweepProgress], object] | None = None,
 ) -> Sweep:
     """Run the points of a sweep that are not finished yet. Under MPI, every rank calls it.
 
@@ -29,7 +29,7 @@ def run_sweep(
         out: the sweep's folder.
         workers: the points to run at once, by default one on each core. Under MPI, each rank
             runs one.
-        progress: is given a text, the runs that have ended and their total, whenever one ends.
+        progress: is called with a `SweepProgress` whenever a point ends.
     """
     from insitu.diagrams.equilibrium.running import Follower
     from insitu.phases.discovery import require_libraries
@@ -46,7 +46,7 @@ def run_sweep(
         if discovers := bool(settings and settings.discovers):
             require_libraries()
         dispatcher = Dispatcher(settings, folder) if settings else None
-    ids, report = frozenset[str](), progress or silent
+    ids, report = frozenset[str](), progress or (lambda _: None)
     with ranks.together(), pool.slots(workers) as slots:
         if settings and dispatcher:
             dispatcher.run(slots, report)

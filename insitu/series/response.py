@@ -317,7 +317,7 @@ def response_functions(
         volume: V at the same times. A fixed volume may be a single number.
         temperature: the set temperature T.
         pressure: the set pressure P, or None for a run at constant volume.
-        n_molecules: N.
+        n_molecules: the N of the formulas.
         boltzmann: k, in energy / temperature.
         pv_to_energy: the energy of one unit of pressure times one unit of volume.
 

@@ -3,19 +3,18 @@
 import math
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from insitu.progress import Progress
 from insitu.protocols.majority import majority
 from insitu.sweep import pool, store
 from insitu.sweep.plan import SweepPlan
 from insitu.sweep.point import Point
-from insitu.sweep.progress import SweepProgress
+from insitu.sweep.progress import SweepProgress, seconds_left
 from insitu.sweep.schedule import Sheet
 from insitu.sweep.task import Task
 from insitu.sweep.workspace import SweepFolder
@@ -37,7 +36,8 @@ class Dispatcher:
         self._header = self._workspace.header
         self._folders: dict[Point, Path] = {}
         self._ready: deque[Chain] = deque()
-        self._counts = {"done": 0, "failed": 0}
+        self._counts = {"done": 0, "failed": 0, "steps": 0}
+        self._durations: list[float] = []
         for sheet in self._sheets:
             self._grow(sheet)
 
@@ -64,6 +64,7 @@ class Dispatcher:
     def _note(self, sheet: Sheet, point: Point, result: dict[str, Any]) -> None:
         sheet.results[point] = result
         self._counts[result["status"]] += 1
+        self._counts["steps"] += result.get("steps", 0)
 
     def _task(self, sheet: Sheet, key: tuple) -> Task:
         found = sheet.next_in(key)
@@ -81,8 +82,8 @@ class Dispatcher:
             since=self._began,
         )
 
-    def run(self, slots: list[pool.Slot], progress: Progress) -> None:
-        running: dict[Future, tuple[pool.Slot, Chain, Point]] = {}
+    def run(self, slots: list[pool.Slot], report: Callable[[SweepProgress], object]) -> None:
+        running: dict[Future, tuple[pool.Slot, Chain, Point, float]] = {}
         elsewhere: list[Chain] = []
         retry_at = math.inf
         while True:
@@ -92,23 +93,21 @@ class Dispatcher:
             while slots and self._ready:
                 slot, chain = slots.pop(), self._ready.popleft()
                 task = self._task(*chain)
-                running[slot(task)] = slot, chain, task.point
-            counts = SweepProgress(
-                len(self._folders), **self._counts, running=len(running) + len(elsewhere)
-            )
-            progress(str(counts), counts.done + counts.failed, counts.total)
+                running[slot(task)] = slot, chain, task.point, time.monotonic()
+            report(self._progress(len(running) + len(elsewhere)))
             if not running and not elsewhere:
                 return
             if not running:
                 time.sleep(_RETRY_SECONDS)
             patience = _RETRY_SECONDS if elsewhere else None
             for future in wait(running, patience, FIRST_COMPLETED).done:
-                slot, chain, point = running.pop(future)
+                slot, chain, point, started = running.pop(future)
                 slots.append(slot)
                 if (result := future.result()) is None:
                     elsewhere.append(chain)
                     retry_at = min(retry_at, time.monotonic() + _RETRY_SECONDS)
                 else:
+                    self._durations.append(time.monotonic() - started)
                     self._ends(chain, point, result)
 
     def _ends(self, chain: Chain, point: Point, result: dict[str, Any]) -> None:
@@ -118,3 +117,11 @@ class Dispatcher:
             self._ready.appendleft(chain)
         elif sheet.is_idle:
             self._grow(sheet)
+
+    def _progress(self, running: int) -> SweepProgress:
+        total, counts = len(self._folders), self._counts
+        mean = float(np.mean(self._durations[-200:])) if self._durations else math.nan
+        left = seconds_left(mean, total - counts["done"] - counts["failed"], running)
+        return SweepProgress(
+            total, counts["done"], counts["failed"], running, counts["steps"], left
+        )

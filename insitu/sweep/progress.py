@@ -14,8 +14,8 @@ class SweepProgress(NamedTuple):
     done: int
     failed: int
     running: int
-    steps: int = 0
-    seconds_left: float = math.nan
+    steps: int
+    seconds_left: float
 
     @property
     def pending(self) -> int:

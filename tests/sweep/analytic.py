@@ -5,7 +5,6 @@ from concurrent.futures import Future
 
 from insitu.diagrams import open_sweep
 from insitu.diagrams.equilibrium.running import Follower
-from insitu.progress import silent
 from insitu.sweep import store
 from insitu.sweep.anchors import AnchorTask
 from insitu.sweep.dispatcher import Dispatcher
@@ -28,19 +27,19 @@ def state(phase, **changes):
     return STATES[phase] | errors | usual | changes
 
 
-def run_here(plan, out, work, progress=silent):
+def run_here(plan, out, work):
     def slot(task):
         future = Future()
         future.set_result(work(task))
         return future
 
-    Dispatcher(plan := load_plan(plan), out).run([slot, slot], progress)
+    Dispatcher(plan := load_plan(plan), out).run([slot, slot], lambda progress: None)
     if plan.equilibrium:
-        Follower(plan, out).run([slot, slot], progress)
+        Follower(plan, out).run([slot, slot], lambda progress: None)
     return open_sweep(out)
 
 
-def sweep_of(formula, plan, out, tasks=None, melting=None, progress=silent):
+def sweep_of(formula, plan, out, tasks=None, melting=None):
     """`formula(point)` gives a `state`, or None for a failure. `tasks` collects what was run.
 
     `melting(anchor)` gives the `Estimate` of a melting point.
@@ -62,7 +61,7 @@ def sweep_of(formula, plan, out, tasks=None, melting=None, progress=silent):
         (task.folder / store.RESULT).write_text(json.dumps(result))
         return result
 
-    return run_here(plan, out, work, progress)
+    return run_here(plan, out, work)
 
 
 def five_phases(point):

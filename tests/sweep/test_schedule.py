@@ -49,13 +49,6 @@ def test_replicas_have_their_own_seeds_and_paths(tmp_path):
     assert sweep.points["replicas"].tolist() == [3] * 6
 
 
-def test_progress_is_a_text_with_the_runs_that_have_ended(tmp_path):
-    told = []
-    sweep_of(five_phases, COOLING, tmp_path, progress=lambda *words: told.append(words))
-    assert told[0] == ("0 of 6 runs done, 2 running", 0, 6)
-    assert told[-1] == ("6 of 6 runs done", 6, 6)
-
-
 def test_a_larger_grid_runs_only_what_is_new(tmp_path):
     sweep_of(five_phases, COOLING, tmp_path)
     tasks = []

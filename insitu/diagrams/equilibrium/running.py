@@ -1,6 +1,7 @@
 """The runs that `equilibrium` adds to a sweep, once the plan's own have ended."""
 
 import math
+from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from functools import partial
 from pathlib import Path
@@ -9,13 +10,14 @@ from insitu.diagrams.equilibrium.choices import compared, follower, next_anchor
 from insitu.diagrams.equilibrium.energies import FreeEnergies
 from insitu.diagrams.equilibrium.survival import MELT, Survival
 from insitu.diagrams.reader import open_sweep
-from insitu.progress import Progress
 from insitu.sweep import pool, store
 from insitu.sweep.anchors import COMPARISON, Anchor, AnchorTask
 from insitu.sweep.dispatcher import Dispatcher
 from insitu.sweep.plan import Member, Route, SweepPlan
 from insitu.sweep.progress import SweepProgress
 from insitu.sweep.schedule import Sheet
+
+Report = Callable[[SweepProgress], object]
 
 _SETTLING_STEPS = 1000  # of a fresh crystal, where the plan has no ramp
 
@@ -27,7 +29,7 @@ class Follower:
         self._plan, self._folder = plan, folder
         self._asked: set[tuple] = set()  # so what fails is tried once by each command
 
-    def run(self, slots: list[pool.Slot], report: Progress) -> set[str]:
+    def run(self, slots: list[pool.Slot], report: Report) -> set[str]:
         """Return the ids of the runs that it asked for."""
         ids: set[str] = set()
         while True:
@@ -97,23 +99,21 @@ class Follower:
         return tasks
 
 
-def _show(
-    report: Progress, before: SweepProgress, added: int, _: str, ended: float, total: float | None
-) -> None:
+def _show(report: Report, before: SweepProgress, added: int, now: SweepProgress) -> None:
     """The whole sweep's counts during one round. How many rounds are left is not known."""
-    left = int((total or 0) - ended)
-    now = before._replace(total=before.total + added, done=before.done + added - left, running=0)
-    report(str(now._replace(seconds_left=math.nan)), now.done + now.failed, now.total)
+    done = before.done + added - now.pending - now.running
+    counts = {"total": before.total + added, "done": done, "running": now.running}
+    report(before._replace(**counts, seconds_left=math.nan))
 
 
-def _run_all(tasks: list[AnchorTask], slots: list[pool.Slot], report: Progress) -> None:
+def _run_all(tasks: list[AnchorTask], slots: list[pool.Slot], report: Report) -> None:
     """In the progress, a melting point counts as one more run."""
     running: dict[Future, pool.Slot] = {}
     while tasks or running:
         while tasks and slots:
             slot = slots.pop()
             running[slot(tasks.pop())] = slot
-        report("", 0, len(tasks) + len(running))
+        report(SweepProgress(len(tasks) + len(running), 0, 0, len(running), 0, math.nan))
         for future in wait(running, return_when=FIRST_COMPLETED).done:
             slots.append(running.pop(future))
             future.result()

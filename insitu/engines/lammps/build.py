@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from insitu.engines.checkpoint import Arrays, Schedule
 from insitu.engines.driver import Driver, Readout
-from insitu.engines.lammps.fixes import quoted
-from insitu.engines.lammps.reading import ranks_of, require_supported
+from insitu.engines.lammps.reading import engines_message, ranks_of, read_cell, require_supported
+from insitu.engines.lammps.syntax import quoted
 from insitu.errors import FrameError, InputError
 from insitu.frame import Frame
 
@@ -48,16 +48,13 @@ class LammpsDriver(Driver):
         return self.simulation.extract_global("ntimestep")
 
     def frame(self) -> Frame:
-        low, high, xy, yz, xz, *_ = self.simulation.extract_box()
-        x, y, z = np.subtract(high, low)
         return Frame(
             gathered(self.simulation, "x"),
-            [[x, 0, 0], [xy, y, 0], [xz, yz, z]],
-            self.molecules.types,
+            types=self.molecules.types,
             images=gathered(self.simulation, "image", is_integer=True),
             step=self.step,
             type_names=self._type_names,
-            origin=low,
+            **read_cell(self.simulation),
         )
 
     def velocities(self) -> NDArray[np.float64]:
@@ -299,9 +296,9 @@ def _failing_as(kind: type[Exception], what: Callable[[], str]) -> Iterator[None
     try:
         yield
     except Exception as error:
-        if type(error).__name__ not in ("Exception", "MPIAbortException"):  # LAMMPS's own
+        if (message := engines_message(error)) is None:
             raise
-        raise kind(f"{what()}: {error}") from None
+        raise kind(f"{what()}: {message}") from None
 
 
 def _write_data(file: Path, frame: Frame, types: int, columns: list[NDArray]) -> None:

@@ -14,6 +14,7 @@ from insitu.analyzer.state import Ensemble
 from insitu.compute.ranks import Ranks
 from insitu.engines.lammps.chains import NoseHoover
 from insitu.engines.lammps.reading import do, evaluate
+from insitu.engines.lammps.syntax import quoted
 from insitu.errors import listing
 
 OURS = "insitu_"
@@ -38,11 +39,6 @@ class Fix(NamedTuple):
     name: str
     style: str
     group: str
-
-
-def quoted(path: Path) -> str:
-    """Keep spaces, quotes, `$` and `#` in a path from being interpreted."""
-    return f'"""{path}"""'
 
 
 def is_users(name: str) -> bool:

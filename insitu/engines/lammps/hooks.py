@@ -12,8 +12,9 @@ import __main__
 from insitu.compute.ranks import Ranks
 from insitu.engines.lammps import reading
 from insitu.engines.lammps.doorbell import Doorbell
-from insitu.engines.lammps.fixes import OURS, info, quoted
+from insitu.engines.lammps.fixes import OURS, info
 from insitu.engines.lammps.interpreter import Command, Interpreter
+from insitu.engines.lammps.syntax import quoted
 
 _NUMBERS = count(1)
 _LONGEST_PERIOD = 2**31 - 1

@@ -125,24 +125,35 @@ def _owned(lmp: Any, name: str, count: int, dtype: Any) -> NDArray:
     return rows.astype(dtype, copy=False)
 
 
-def read_frame(lmp: Any, type_names: dict[int, str], *, has_images: bool = True) -> Frame:
-    count = lmp.extract_setting("nlocal")
+def engines_message(error: Exception) -> str | None:
+    """What LAMMPS said, if the error is its own."""
+    # LAMMPS's module cannot decode its own message if that quotes a line with, say, an accent.
+    if isinstance(error, UnicodeDecodeError) and error.object.startswith(b"ERROR"):
+        return error.object.decode(errors="replace")
+    return str(error) if type(error).__name__ in ("Exception", "MPIAbortException") else None
+
+
+def read_cell(lmp: Any) -> dict[str, Any]:
+    """The arguments of a `Frame` that describe the box."""
     low, high, xy, yz, xz, periodic, _ = lmp.extract_box()
     x, y, z = (top - bottom for top, bottom in zip(high, low, strict=True))
+    return {"box": [[x, 0, 0], [xy, y, 0], [xz, yz, z]], "periodic": periodic, "origin": low}
+
+
+def read_frame(lmp: Any, type_names: dict[int, str], *, has_images: bool = True) -> Frame:
+    count = lmp.extract_setting("nlocal")
     bits, most = lmp.extract_setting("IMGBITS"), lmp.extract_setting("IMGMAX")
     packed, images = _owned(lmp, "image", count, np.int64), np.empty((count, 3), np.int32)
     for axis in range(3):
         images[:, axis] = (packed >> bits * axis & 2 * most - 1) - most
     return Frame(
         _owned(lmp, "x", count, float),
-        [[x, 0, 0], [xy, y, 0], [xz, yz, z]],
-        _owned(lmp, "type", count, np.int32),
-        periodic=periodic,
+        types=_owned(lmp, "type", count, np.int32),
         ids=_owned(lmp, "id", count, np.int64),
         images=images if has_images else None,
         step=lmp.extract_global("ntimestep"),
         type_names=type_names,
-        origin=low,
+        **read_cell(lmp),
     )
 
 

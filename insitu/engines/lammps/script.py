@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 
 from insitu.analyzer.core import Analyzer
 from insitu.engines.attach import attach
+from insitu.engines.lammps.reading import engines_message
 from insitu.engines.signals import stopping_on_signals
 from insitu.errors import InputError, require_engine
 
 INTERRUPTED = 130
 
-_ENGINE_ERRORS = ("Exception", "MPIAbortException")
 _WHEELS_MPI = "libmpi.so.12"
 
 
@@ -65,13 +65,6 @@ def _started(arguments: Sequence[str]) -> Any:
         return lammps.lammps(cmdargs=[*arguments])
 
 
-def _engines_message(error: Exception) -> str | None:
-    # LAMMPS's module cannot decode its own message if that quotes a line with, say, an accent.
-    if isinstance(error, UnicodeDecodeError) and error.object.startswith(b"ERROR"):
-        return error.object.decode(errors="replace")
-    return str(error) if type(error).__name__ in _ENGINE_ERRORS else None
-
-
 class _Runner:
     def __init__(self, lmp: Any, settings: Mapping[str, Any]) -> None:
         from insitu.engines.lammps.interpreter import Interpreter  # which imports the engine
@@ -100,7 +93,7 @@ class _Runner:
         except _Ended as ended:
             status = ended.args[0]
         except Exception as error:
-            if (message := _engines_message(error)) is None:
+            if (message := engines_message(error)) is None:
                 raise
             if type(error).__name__ == "MPIAbortException":  # it happened on this rank alone
                 self._ranks.abort_unless_shared(error)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from pathlib import Path
 
 _QUOTED = r'""".*?"""|"[^"]*"|\'[^\']*\''
 _PIECES = re.compile(rf"(?P<quoted>{_QUOTED})|(?P<comment>#.*)|[^'\"#]+|.", re.DOTALL)
@@ -60,6 +61,11 @@ def with_inner_commands(words: list[str], change: Callable[[list[str]], str | No
         is_kept = earlier == "elif" or words_of(inner) == words_of(text)
         result.append(word if is_kept else f"{quote}{inner}{quote}")
     return " ".join(result)
+
+
+def quoted(path: Path) -> str:
+    """Keep spaces, quotes, `$` and `#` in a path from being interpreted."""
+    return f'"""{path}"""'
 
 
 def unquoted(word: str) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from insitu.engines.lammps.fixes import quoted
+from insitu.engines.lammps.syntax import quoted
 from insitu.names import BEAD_TYPES
 from insitu.systems import System
 from insitu.systems.pairs import pair_potentials
