@@ -35,7 +35,7 @@ def nucleate(
     order: Annotated[str | None, option("close-packed, tetrahedral, or a model.")] = None,
     precision: Annotated[float | None, option("The relative standard error; 0.25.")] = None,
     method: Annotated[str | None, option("sampling or waiting; by default the cheaper.")] = None,
-    every: Annotated[int | None, option("Steps between looks; by default 50.")] = None,
+    every: Annotated[int | None, option("Steps between looks; by default 100.")] = None,
     goal: Annotated[int | None, option("The size that counts as a crystal.")] = None,
     check_supercooling: Annotated[bool | None, option("Give up if the crystals melt.")] = None,
     max_steps: Annotated[int | None, option("In all; by default 200000000.")] = None,

@@ -30,18 +30,27 @@ def lennard_jones(molecules):
     return insitu.ForceField(lammps=commands, masses=[1], timestep=0.01, molecules=molecules)
 
 
+def short_forces():
+    import hoomd
+
+    pair = hoomd.md.pair.LJ(hoomd.md.nlist.Cell(0.3), 1.6)
+    pair.params.default = {"epsilon": 1, "sigma": 1}
+    return [pair]
+
+
 def cut_short(molecules):
     """Cut after the first shell, which makes a step three times as cheap."""
-    commands, settings = "pair_style lj/cut 1.6\npair_coeff * * 1 1", {"molecules": molecules}
-    return insitu.ForceField(lammps=commands, masses=[1], timestep=0.008, **settings)
+    forces = {"lammps": "pair_style lj/cut 1.6\npair_coeff * * 1 1", "hoomd": short_forces}
+    return insitu.ForceField(**forces, masses=[1], timestep=0.008, molecules=molecules)
 
 
-# The system, temperature, pressure, and the precision of one seed.
+# The system, temperature, pressure, and the settings of one seed.
 STATES = {
-    "lj": (lennard_jones(864), 0.515, 2.0, 0.5),
-    "short": (cut_short(500), 0.425, 2.0, 0.5),
-    "short_slow": (cut_short(864), 0.48, 2.0, 0.5),
-    "csw": (System(molecules=700), 0.47, 0.14, 0.35),
+    "lj": (lennard_jones(864), 0.515, 2.0, {"precision": 0.5, "every": 50}),
+    "short": (cut_short(500), 0.445, 2.0, {"precision": 0.5}),
+    "short_slow": (cut_short(1500), 0.48, 2.0, {"precision": 0.45}),
+    "short_hoomd": (cut_short(500), 0.445, 2.0, {"precision": 0.5, "engine": "hoomd"}),
+    "csw": (System(molecules=700), 0.47, 0.14, {"precision": 0.4}),
 }
 DENSITIES = {"lj": 0.93, "short": 0.83, "csw": None}  # at which a reference is melted
 
@@ -68,10 +77,10 @@ def wait(name, out, count):
 
 
 def sample(name, out, count):
-    system, temperature, pressure, precision = STATES[name]
+    system, temperature, pressure, settings = STATES[name]
     for seed in range(1, count + 1):
         state = {"temperature": temperature, "pressure": pressure, "seed": seed}
-        how = {"precision": precision, "method": "sampling", "workers": 1}
+        how = {**settings, "method": "sampling", "workers": 1}
         result = nucleation_rate(system, out=out / f"{name}-{seed}", **state, **how)
         print(name, seed, result, f"overhead {result.overhead:.1%}", sep="\n", flush=True)
 

@@ -21,6 +21,11 @@ _FIRST_SHIFT = 0.65  # of the nearest neighbour's distance
 _INNERMOST = 1.35  # the shortest angular cutoff, likewise
 _LEAST_FORCE = 0.02  # eV/Å
 
+# One element also gets angular functions in shells, if there are atoms enough to fit them. Their
+# radii and their cutoff are in units of the longest angular cutoff.
+_SHELLS, _SHELL_CUTOFF, _SHELL_ZETAS = np.linspace(0.45, 0.9, 5), 1.1, (1, 3, 6, 12)
+_ATOMS_FOR_SHELLS = 5000
+
 # By the number of elements, whose pairs multiply them: the kind of each angular family, where its
 # cutoff lies from the innermost (0) to the longest (1), its η r_c², and its ζ besides 1.
 _FAMILIES: dict[int, list[tuple[Any, float, float, tuple[int, ...]]]] = {
@@ -95,6 +100,8 @@ def suited_recipe(
             for sign in (1, -1)
         ]
     forces = np.concatenate([example.forces for example in examples])
+    if len(elements) == 1 and len(forces) >= _ATOMS_FOR_SHELLS:
+        functions += _shells(elements[0], inner)
     unit = float(np.sqrt(np.square(forces[~np.isnan(forces)]).sum() / forces.size))
     loss = Loss(is_robust=True, energy_weight=1.5, stress_weight=0.2, unit=max(unit, _LEAST_FORCE))
     return FitRecipe(
@@ -109,6 +116,17 @@ def suited_recipe(
         weight_decay=0.007,
         late_energy_factor=4.0,
     )
+
+
+def _shells(element: str, scale: float) -> list[Function]:
+    """They tell an angle between near neighbours from the same angle between far ones."""
+    eta = float(0.5 / (scale * (_SHELLS[1] - _SHELLS[0])) ** 2)
+    return [
+        Function("wide", (element, element), _SHELL_CUTOFF * scale, eta, radius, zeta, sign)
+        for radius in (scale * _SHELLS).tolist()
+        for zeta in _SHELL_ZETAS
+        for sign in (1, -1)
+    ]
 
 
 def _spacings(examples: Sequence[Example]) -> tuple[float, float]:

@@ -60,7 +60,7 @@ def nucleation_rate(
     species: Species | None = None,
     precision: float = 0.25,
     method: str = "auto",
-    every: int = 50,
+    every: int = 100,
     goal: int | None = None,
     check_supercooling: bool = True,
     max_steps: int = 200_000_000,

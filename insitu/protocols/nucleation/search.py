@@ -40,7 +40,7 @@ class RateRequest(Settings):
     pressure: float | None
     precision: float = Field(default=0.25, ge=0.01, le=1)
     method: Literal["auto", "sampling", "waiting"] = "auto"
-    every: PositiveInt = 50
+    every: PositiveInt = 100
     goal: int | None = Field(default=None, ge=20)
     max_steps: PositiveInt = 200_000_000
     workers: PositiveInt | None = None
