@@ -85,7 +85,8 @@ def tabulate(
     for own, gain in zip(functions, gains, strict=True):
         channel = np.empty(len(own), np.intp)
         radial_count = sum(function.kind == "radial" for function in own)
-        family_of: dict[tuple[int, ...], int] = {}
+        zetas_of: dict[tuple[int, ...], list[int]] = {}
+        angular = []
         # ζ = 1 comes last, since any family of the same envelope supplies it.
         for index, function in sorted(enumerate(own), key=lambda item: -item[1].zeta):
             _check(function, elements)
@@ -96,16 +97,18 @@ def tabulate(
                 radial.append((others[0], envelope(function.cutoff)))
                 gaussians.append(gaussian)
                 continue
-            kin = (*others, envelope(function.cutoff, *gaussian))
-            narrow, zeta = function.kind == "narrow", function.zeta
-            if zeta == 1:
-                known = (key[3] for key in family_of if key[:3] == kin and key[4] == narrow)
-                zeta = next(known, USUAL_ZETA)
             zone = zones.index(function.cutoff) * len(elements)
-            family = family_of.setdefault((*kin, zeta, narrow, zone), len(family_of))
-            within = 2 * (function.zeta > 1) + (function.sign < 0)
-            channel[index] = radial_count + FAMILY_SIZE * family + within
-        families += family_of
+            kin = (*others, envelope(function.cutoff, *gaussian), function.kind == "narrow", zone)
+            zetas = zetas_of.setdefault(kin, [])
+            zeta = function.zeta if function.zeta > 1 else next(iter(zetas), USUAL_ZETA)
+            zetas += [zeta] * (zeta not in zetas)
+            angular.append((index, kin, zeta, 2 * (function.zeta > 1) + (function.sign < 0)))
+        rows = [(kin, zeta) for kin, zetas in zetas_of.items() for zeta in zetas]
+        for index, kin, zeta, within in angular:
+            channel[index] = radial_count + FAMILY_SIZE * rows.index((kin, zeta)) + within
+        for kin, zeta in rows:
+            siblings = len(zetas_of[kin]) * (zeta == zetas_of[kin][0])
+            families.append((*kin[:3], zeta, *kin[3:], siblings))
         radial_start.append(len(radial))
         family_start.append(len(families))
         channels.append(channel)

@@ -32,6 +32,8 @@ def unusual_functions(elements):
         Function("wide", (a, b), 4.5, 0.2, sign=-1),
         Function("wide", (a, b), 3.5, 0.5, 2.2, zeta=3),
         Function("narrow", (a, b), 4.5, 0.1, 1.5, zeta=3),
+        Function("wide", (a, b), 3.5, 0.5, 2.2, zeta=12, sign=-1),  # a sibling of that with ζ = 3
+        Function("wide", (a, b), 3.5, 0.5, 1.6, zeta=6),
     ]
 
 

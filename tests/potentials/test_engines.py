@@ -21,7 +21,8 @@ from insitu.engines.lammps.build import gathered
 from insitu.engines.lammps.potential import _UnifiedKokkos, use_committee
 from insitu.engines.potential_loop import label, learn_while_running
 from insitu.potentials import Committee, ErrorMonitor, calibrate, compare_forces, train
-from insitu.potentials.elements import frame_of
+from insitu.potentials.elements import atoms_of, frame_of
+from insitu.potentials.labelling import pushed
 from insitu.potentials.scores import rms
 from insitu.potentials.structures import read_structure
 from insitu.potentials.units import KCAL_PER_MOL
@@ -262,6 +263,16 @@ def test_the_loop_gets_from_cold_frames_to_a_hot_state_at_constant_pressure(cold
     found = compare_forces(learned.committee, [label(frame_of(last), EMT())])
     assert found.score > 90
     assert rms(found.pressure_misses) < 10_000
+
+
+def test_a_pushed_frame_has_harder_collisions():
+    atoms = bulk("Cu", cubic=True).repeat(2)
+    atoms.rattle(0.15, seed=1)
+    before = label(frame_of(atoms), EMT())
+    after = label(pushed(before), EMT())
+    closest = [neighbor_list("d", atoms_of(one.frame), 3.0).min() for one in (before, after)]
+    assert 0.87 < closest[1] / closest[0] < 0.95
+    assert after.energy > before.energy
 
 
 def test_a_stall_is_named(cold, tmp_path):

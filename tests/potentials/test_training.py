@@ -65,6 +65,20 @@ def test_the_loss_is_the_kernels_and_its_gradient_is_exact(is_robust):
         layer += move
 
 
+def test_much_data_of_one_element_gets_shells_whose_gradients_are_the_kernels():
+    rng, atoms = np.random.default_rng(0), random_atoms(("Si",), (3, 3, 3))
+    example = Example(frame_of(atoms), 0.0, rng.normal(0, 0.1, (27, 3)))
+    few, recipe = (suited_recipe(["Si"], [example] * count) for count in (4, 200))
+    assert (len(few.functions), len(recipe.functions)) == (62, 102)
+    recipe = recipe._replace(loss=Loss(False, 0, 0), has_core=False)
+    inputs = Inputs(["Si"], recipe.functions, recipe.cutoff_shape)
+    inputs.survey([example])
+    members = Members.random(inputs, recipe, 2, [sample := inputs.describe(example)], rng)
+    found = members.committee().evaluate(atoms, disagreement=True).member_forces
+    loss = loss_and_gradient(members.layers, sample, np.zeros(2), recipe.loss)[0]
+    assert loss == pytest.approx(np.square(found - example.forces).mean(axis=(1, 2)), rel=1e-3)
+
+
 def test_it_learns_and_knows_its_error(trained):
     folder, training = trained
     assert [past.frames for past in training.rounds] == [12, 24, 36, 36]

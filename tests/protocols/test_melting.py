@@ -145,6 +145,12 @@ def test_a_slab_that_melts_or_is_another_crystal_is_noticed():
     assert setback.value.factor < 1
 
 
+def test_a_slab_that_is_cornered_by_a_poor_guess_only_improves_the_guess(monkeypatch):
+    monkeypatch.setattr(search.Search, "_next_slab", lambda _: Slab(0.72, False, 112))
+    first = insitu.melting_point(LJ, FCC, guess=0.72, max_steps=5700, **SMALL).slabs[0]
+    assert first.is_search and first.next_guess == pytest.approx(0.8, rel=0.04)
+
+
 def test_stuck_interfaces_and_strained_slabs_give_no_number():
     def slab(guess, shares):
         return Slab(guess, False, 100, gain=0.3, variance=(0.3 * 0.04) ** 2, shares=list(shares))

@@ -43,7 +43,7 @@ Sums = tuple[Vector, Vector, Vector, Vector]
 
 
 class AngularFamily(NamedTuple):
-    """A row of `Basis.families`."""
+    """A row of `Basis.families`. Those that differ only in ζ are siblings, and share triangles."""
 
     first: int
     second: int
@@ -51,13 +51,15 @@ class AngularFamily(NamedTuple):
     zeta: int
     narrow: bool  # whether the distance between the two neighbours has an envelope too
     zone: int  # where its zone begins in `Shell.stop`
+    siblings: int  # in the first of them, how many rows they are; else 0
 
 
 @step
 def family_at(rows: Pointer, index: int) -> AngularFamily:
-    at = 6 * index
+    at = 7 * index
+    first, second, envelope, zeta = rows[at], rows[at + 1], rows[at + 2], rows[at + 3]
     return AngularFamily(
-        rows[at], rows[at + 1], rows[at + 2], rows[at + 3], rows[at + 4] != 0, rows[at + 5]
+        first, second, envelope, zeta, rows[at + 4] != 0, rows[at + 5], rows[at + 6]
     )
 
 
@@ -72,14 +74,16 @@ def tape_length(shell: Shell, family: AngularFamily) -> int:
     steps = 0
     for block in range(shell.start[family.first], shell.stop[family.zone + family.first], LANES):
         steps += _partners_stop(shell, family, block) - shell.start[family.second]
-    return steps * TAPE_STEP
+    return steps * TAPE_STEP if family.siblings else 0
 
 
 @step
 def _power(base: Vector, exponent: int) -> Vector:
-    result = splat(np.float32(1))
-    for _ in range(exponent):
-        result *= base
+    result = base if exponent & 1 else splat(np.float32(1))
+    while exponent > 1:
+        base, exponent = base * base, exponent >> 1
+        if exponent & 1:
+            result *= base
     return result
 
 
@@ -144,8 +148,8 @@ def _close_steep_triangles(
 
 
 @step
-def _sum_triangles(zeta: int, tape: Pointer, at: int, stop: int, sums: Sums) -> Sums:
-    plus_1, minus_1, plus_zeta, minus_zeta = sums
+def _sum_triangles(zeta: int, tape: Pointer, at: int, stop: int) -> Sums:
+    plus_1 = minus_1 = plus_zeta = minus_zeta = splat(np.float32(0))
     while at < stop:
         cosine, weight = load(tape, at), load(tape, at + LANES)
         plus, minus = 1 + cosine, 1 - cosine
@@ -162,22 +166,15 @@ def _sum_triangles(zeta: int, tape: Pointer, at: int, stop: int, sums: Sums) -> 
 
 
 @step
-def angular_values(
-    shell: Shell,
-    family: AngularFamily,
-    table: Pointer,
-    tape: Pointer,
-    stop: int,
-    values: Pointer,
-    channel: int,
+def tape_triangles(
+    shell: Shell, family: AngularFamily, table: Pointer, tape: Pointer, stop: int
 ) -> int:
-    """Write a family's four channels. Returns where its stretch of the tape ends.
+    """Returns where the family's stretch of the tape ends.
 
     Three short loops overlap better in the processor than one long one. Their constant arguments
     let the compiler make a version of its own for the usual case.
     """
     zero, envelope = splat(np.float32(0)), load_envelope(table)
-    sums = zero, zero, zero, zero
     for block in range(shell.start[family.first], shell.stop[family.zone + family.first], LANES):
         first, stop = stop, _measure_triangles(shell, family, block, tape, stop)
         if table[STEEPNESS * LANES] > 0:
@@ -187,15 +184,20 @@ def angular_values(
         else:
             for at in range(first, stop, TAPE_STEP):
                 store(tape, at + 2 * LANES, zero)
-        if family.zeta == USUAL_ZETA:
-            sums = _sum_triangles(USUAL_ZETA, tape, first, stop, sums)
-        else:
-            sums = _sum_triangles(family.zeta, tape, first, stop, sums)
-    for index in range(FAMILY_SIZE):
-        values[channel + index] = lane_sum(sums[index]) * (
-            1 if index < 2 else 2 / (1 << family.zeta)
-        )
     return stop
+
+
+@step
+def angular_values(
+    zeta: int, tape: Pointer, first: int, stop: int, values: Pointer, channel: int
+) -> None:
+    """Write a family's four channels."""
+    if zeta == USUAL_ZETA:
+        sums = _sum_triangles(USUAL_ZETA, tape, first, stop)
+    else:
+        sums = _sum_triangles(zeta, tape, first, stop)
+    for index in range(FAMILY_SIZE):
+        values[channel + index] = lane_sum(sums[index]) * (1 if index < 2 else 2 / (1 << zeta))
 
 
 @step
@@ -205,7 +207,14 @@ def _add_to(memory: Pointer, at: int, vector: Vector) -> None:
 
 @step
 def _weigh_triangles(
-    zeta: int, weights: Pointer, channel: int, tape: Pointer, first: int, stop: int, into: Pointer
+    zeta: int,
+    weights: Pointer,
+    channel: int,
+    tape: Pointer,
+    first: int,
+    stop: int,
+    into: Pointer,
+    adds: bool,
 ) -> None:
     """Per triangle: its energy, its fall with r_jk over r_jk, and its derivative by the cosine."""
     norm = np.float32(2 / (1 << zeta))
@@ -218,15 +227,28 @@ def _weigh_triangles(
         rising = _power(plus, zeta - 1) * plus_zeta + plus_1
         falling = _power(minus, zeta - 1) * minus_zeta + minus_1
         angular = rising * plus + falling * minus
-        store(into, at - first, weight * angular)
-        store(into, at - first + LANES, load(tape, at + 2 * LANES) * angular)
-        store(into, at - first + 2 * LANES, weight * ((rising - falling) * zeta + correction))
+        energy, fall = weight * angular, load(tape, at + 2 * LANES) * angular
+        by_cosine = weight * ((rising - falling) * zeta + correction)
+        for place, term in enumerate((energy, fall, by_cosine)):
+            if adds:
+                _add_to(into, at - first + place * LANES, term)
+            else:
+                store(into, at - first + place * LANES, term)
+
+
+@step
+def is_weighed(weights: Pointer, channel: int, families: int) -> bool:
+    found = False
+    for index in range(channel, channel + families * FAMILY_SIZE):
+        found |= weights[index] != 0
+    return found
 
 
 @step
 def add_angular_gradient(
     shell: Shell,
-    family: AngularFamily,
+    rows: Pointer,
+    index: int,
     weights: Pointer,
     channel: int,
     tape: Pointer,
@@ -234,15 +256,20 @@ def add_angular_gradient(
     weighed: Pointer,
     partial: Pointer,
 ) -> None:
-    """Add the gradient of a weighted sum of a family's channels to `shell` and to `partial`."""
+    """Add the gradient of the weighted channels of some siblings to `shell` and to `partial`."""
+    family = family_at(rows, index)
     row, start = family.envelope * shell.room, shell.start[family.second]
     for block in range(shell.start[family.first], shell.stop[family.zone + family.first], LANES):
         stop = _partners_stop(shell, family, block)
         end = at + (stop - start) * TAPE_STEP
         if family.zeta == USUAL_ZETA:
-            _weigh_triangles(USUAL_ZETA, weights, channel, tape, at, end, weighed)
+            _weigh_triangles(USUAL_ZETA, weights, channel, tape, at, end, weighed, False)
         else:
-            _weigh_triangles(family.zeta, weights, channel, tape, at, end, weighed)
+            _weigh_triangles(family.zeta, weights, channel, tape, at, end, weighed, False)
+        for sibling in range(1, family.siblings):
+            zeta, own = family_at(rows, index + sibling).zeta, channel + sibling * FAMILY_SIZE
+            if is_weighed(weights, own, 1):
+                _weigh_triangles(zeta, weights, own, tape, at, end, weighed, True)
         x, y, z = load(shell.x, block), load(shell.y, block), load(shell.z, block)
         length = load(shell.length, block)
         energies = falls = bends = sum_x = sum_y = sum_z = splat(np.float32(0))

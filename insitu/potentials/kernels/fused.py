@@ -13,7 +13,9 @@ from insitu.potentials.kernels.angular import (
     angular_values,
     collect_partial,
     family_at,
+    is_weighed,
     tape_length,
+    tape_triangles,
 )
 from insitu.potentials.kernels.functions import add_lane_sums
 from insitu.potentials.kernels.network import Networks, run_networks
@@ -42,11 +44,13 @@ def _describe(
         gaussian = pointer(basis.gaussians[row])
         values[channel] = radial_value(shell, neighbour, envelope, gaussian, slopes, channel)
         channel += 1
-    taped = 0
+    first = taped = 0
     for row in range(basis.family_start[element], basis.family_start[element + 1]):
         family = family_at(pointer(basis.families), row)
-        table = pointer(basis.envelopes[family.envelope])
-        taped = angular_values(shell, family, table, tape, taped, values, channel)
+        if family.siblings:
+            table = pointer(basis.envelopes[family.envelope])
+            first, taped = taped, tape_triangles(shell, family, table, tape, taped)
+        angular_values(family.zeta, tape, first, taped, values, channel)
         channel += FAMILY_SIZE
 
 
@@ -71,15 +75,12 @@ def _differentiate(
         if weights[channel] != 0:
             add_radial_gradient(shell, basis.radial[row, 0], weights[channel], slopes, channel)
         channel += 1
-    taped, any_angular = 0, False
+    rows, taped, any_angular = pointer(basis.families), 0, False
     for row in range(basis.family_start[element], basis.family_start[element + 1]):
-        family = family_at(pointer(basis.families), row)
-        used = False
-        for index in range(FAMILY_SIZE):
-            used |= weights[channel + index] != 0
-        if used:
-            add_angular_gradient(shell, family, weights, channel, tape, taped, weighed, partial)
-        any_angular |= used
+        family = family_at(rows, row)
+        if is_weighed(weights, channel, family.siblings):
+            add_angular_gradient(shell, rows, row, weights, channel, tape, taped, weighed, partial)
+            any_angular = True
         taped += tape_length(shell, family)
         channel += FAMILY_SIZE
     if any_angular:

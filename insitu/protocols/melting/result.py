@@ -78,6 +78,11 @@ class Slab:
         linear = self.gain * np.array(self.shares)
         return linear + (self.walk - linear).mean()
 
+    @property
+    def is_cornered(self) -> bool:
+        """Whether it has come to rest on a steep part, which shows only that the guess is off."""
+        return bool(abs(np.mean(self.shares[len(self.shares) // 2 :]) - self.target) > _FREE_RANGE)
+
     def log_temperature(self, share: Any) -> Any:
         """What the feedback sets at a share of crystal."""
         offset = share - self.target

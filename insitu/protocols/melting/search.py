@@ -139,6 +139,7 @@ class Search:
             if len(slab.shares) < next_review:
                 return None
             next_review = math.ceil(1.03 * len(slab.shares))
+            slab.is_search |= len(slab.shares) > _FEWEST_LOOKS and slab.is_cornered
             self._show(f"{slab.shares[-1]:.0%} crystal", evidence := Evidence(self.slabs))
             if not slab.is_search and len(slab.shares) > _FEWEST_LOOKS:
                 pinning.require_both_phases(slab)
