@@ -133,7 +133,7 @@ def validate(
         results.print(f"{name} {text}")
     if crystals:
         heads, rows = found.crystal_table()
-        table = Table(*heads, title="Crystal (Å, degrees, GPa)", box=None)
+        table = Table(*heads, title="Crystal at 0 K", box=None)
         for row in rows:
             table.add_row(*row)
         results.print(table)

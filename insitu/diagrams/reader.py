@@ -129,7 +129,12 @@ class Sweep:
         return self.path / store.WORKSPACE / id / store.RUN
 
     def run(self, id: str) -> "Run":
-        """The log of the row with this `id`."""
+        """The log of the row with this `id`.
+
+        Example:
+            >>> sweep = insitu.open_sweep("sweep")
+            >>> samples = sweep.run(sweep.points["id"][0]).samples
+        """
         from insitu.runlog import open_run
 
         return open_run(self.folder(id))
@@ -186,6 +191,10 @@ class Sweep:
             by: "network" for the 50% rule, "thermodynamics", or "equilibrium" for the phase of
                 least free energy, in a sweep that was run with `equilibrium = true`.
             path: show this path alone.
+
+        Example:
+            >>> insitu.open_sweep("sweep").diagram()[0.02].tolist()
+            ['I', 'LDL']
         """
         system = _chosen("system", system, self.systems)
         self._require_diagram(by, path)
@@ -267,7 +276,14 @@ class Sweep:
 
     @property
     def coexistence(self) -> pd.DataFrame:
-        """Points along each line on which two phases have the same free energy, with errors."""
+        r"""Points along each line on which two phases have the same free energy, with errors.
+
+        Each phase's :math:`g = G / kT` per molecule is integrated from its enthalpies and volumes,
+
+        .. math:: dg = -\frac{H}{kT} \, d \ln T + \frac{V}{kT} \, dP
+
+        and a melting point fixes each crystal's constant.
+        """
         return self._equilibria.coexistence
 
     @property
@@ -296,7 +312,11 @@ class Sweep:
 
     @cached_property
     def peaks(self) -> pd.DataFrame:
-        """The peaks of κ_T along isotherms, and of α_P and C_P along isobars, on each path."""
+        r"""The peaks of the response functions on each path, as slopes between neighbouring states.
+
+        .. math:: \kappa_T = \frac{\Delta \ln \rho}{\Delta P}, \qquad
+            \alpha_P = -\frac{\Delta \ln \rho}{\Delta T}, \qquad C_P = \frac{\Delta H}{\Delta T}
+        """
         return cuts.peaks(self.branches if self.axis == "pressure" else self.branches[:0])
 
     @cached_property
@@ -314,14 +334,19 @@ class Sweep:
 
     @cached_property
     def critical_points(self) -> pd.DataFrame:
-        """The critical point of each system whose liquid states surround one."""
+        r"""The critical point of each system whose liquid states surround one.
+
+        A polynomial :math:`P(\rho, T)` is fitted to those states, and solved for
+
+        .. math:: \frac{\partial P}{\partial \rho} = \frac{\partial^2 P}{\partial \rho^2} = 0
+        """
         return self._equilibria.with_stability(
             critical.critical_points(self._liquids, self._maxima)
         )
 
     @cached_property
     def widom_line(self) -> pd.DataFrame:
-        """The maxima of κ_T above the critical point, or without one, those that are smooth."""
+        r"""The maxima of :math:`\kappa_T` above the critical point, or else the smooth ones."""
         line = self._maxima
         lowest = line["system"].map(
             self.critical_points.set_index("system")["temperature"].to_dict()
@@ -350,7 +375,14 @@ class Sweep:
 
     @cached_property
     def rates(self) -> pd.DataFrame:
-        """For each point of each path, the rate at which its replicas left their first phase."""
+        r"""For each point of each path, the rate at which its replicas left their first phase.
+
+        With :math:`n` transitions among replicas that waited for the times :math:`t_i`, it is
+
+        .. math:: k = n \Big/ \sum_i t_i
+
+        and its interval is that of a Poisson process.
+        """
         return self._made(rates, self.runs, {record["id"]: record for record in self._records})
 
     def summary(self) -> dict[str, Any]:
@@ -388,7 +420,13 @@ def _as_columns(populations: dict[str, float]) -> dict[str, float]:
 
 
 def open_sweep(path: str | PathLike[str]) -> Sweep:
-    """Open a folder that `insitu sweep` or `run_sweep` wrote."""
+    """Open a folder that `insitu sweep` or `run_sweep` wrote.
+
+    Example:
+        >>> sweep = insitu.open_sweep("sweep")
+        >>> sweep.points["phase"].tolist()
+        ['I', 'LDL']
+    """
     folder = Path(path).expanduser()
     if not store.is_sweep(folder):
         cause = f"it holds no {store.HEADER}" if folder.is_dir() else "there is no such folder"

@@ -30,6 +30,11 @@ def run_sweep(
         workers: the points to run at once, by default one on each core. Under MPI, each rank
             runs one.
         progress: is called with a `SweepProgress` whenever a point ends.
+
+    Example:
+        >>> plan = {"temperatures": [0.4, 0.5, 0.6], "pressures": [0.05, 0.15]}
+        >>> sweep = insitu.run_sweep(plan, "sweep")
+        >>> print(sweep.diagram())
     """
     from insitu.diagrams.equilibrium.running import Follower
     from insitu.phases.discovery import require_libraries

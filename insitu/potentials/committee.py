@@ -66,7 +66,15 @@ def spread(member_forces: NDArray[np.float64]) -> NDArray[np.float64]:
 
 
 class Committee:
-    """A committee potential. Get one from `Committee.load` or from `train`.
+    r"""A committee potential. Get one from `Committee.load` or from `train`.
+
+    Its energy is the mean over :math:`M` members, each a sum over the atoms of a network of their
+    symmetry functions :math:`G_i`, plus the repulsive core if it has one:
+
+    .. math:: E = \frac{1}{M} \sum_{m=1}^M \Big( \sum_i E_m(G_i) + E_m^\mathrm{core} \Big)
+
+    It follows Schran, Thiemann, Rowe, Müller, Marsalek and Michaelides, PNAS 118, e2110077118
+    (2021).
 
     Attributes:
         core_radii: per pair of elements, the distance in Å below which the repulsive core acts.
@@ -100,6 +108,10 @@ class Committee:
 
         Args:
             units: of n2p2 members, which record none. By default "bohr,hartree", with a warning.
+
+        Example:
+            >>> insitu.potentials.Committee.load("committee.npz").elements
+            ('H', 'O')
         """
         path = Path(path).expanduser()
         if not path.exists():
@@ -131,7 +143,7 @@ class Committee:
             arrays |= {f"{element}.weights.{i}": w for i, w in enumerate(network.weights)}
             arrays |= {f"{element}.biases.{i}": b for i, b in enumerate(network.biases)}
             arrays |= {} if network.limits is None else {f"{element}.limits": network.limits}
-        with writing(Path(path)) as temporary, temporary.open("wb") as file:
+        with writing(Path(path).expanduser()) as temporary, temporary.open("wb") as file:
             np.savez(file, **arrays)
 
     def export_n2p2(self, folder: str | os.PathLike[str], units: str = "bohr,hartree") -> str:
@@ -153,7 +165,19 @@ class Committee:
         disagreement: bool = False,
         threads: int | None = None,
     ) -> Prediction:
-        """Evaluate a `Frame` or ASE atoms. The disagreement takes about four times as long."""
+        r"""Evaluate a `Frame` or ASE atoms. The disagreement takes about four times as long.
+
+        The result has the members' mean `energy` in eV, and each atom's `energies`, `forces` in
+        eV/Å and `virials`. An atom's `disagreement` is the spread of the :math:`M` members' forces,
+
+        .. math:: \sigma_i^2 = \frac{1}{3 M} \sum_m |\mathbf F_{im} - \bar{\mathbf F}_i|^2
+
+        Example:
+            >>> committee = insitu.potentials.Committee.load("committee.npz")
+            >>> prediction = committee.evaluate(ase.build.molecule("H2O"), disagreement=True)
+            >>> prediction.forces.shape, prediction.disagreement.shape
+            ((3, 3), (3,))
+        """
         frame = frame if isinstance(frame, Frame) else frame_of(frame)
         elements = self.element_indices(frame, types)
         mode, sets = (MEMBERS, self.members) if disagreement else (MEAN, 1)
@@ -178,7 +202,14 @@ class Committee:
         return np.roll(forces, first, axis=1), virials.sum(axis=1)
 
     def calculator(self, threads: int | None = None) -> Any:
-        """An ASE calculator of the members' mean."""
+        """An ASE calculator of the members' mean.
+
+        Example:
+            >>> atoms = ase.build.molecule("H2O")
+            >>> atoms.calc = insitu.potentials.Committee.load("committee.npz").calculator()
+            >>> atoms.get_forces().shape
+            (3, 3)
+        """
         require("ase", extra="potentials")
         from insitu.potentials.calculator import CommitteeCalculator
 

@@ -11,7 +11,7 @@ from insitu.compute.ranks import ALONE
 from insitu.errors import InputError, listing
 from insitu.frame import Frame
 from insitu.potentials.elements import TypeMap, atoms_of, whole_frame
-from insitu.potentials.interface.geometry import nearest_image
+from insitu.potentials.pairs import nearest_image
 from insitu.potentials.scores import curve_score
 from insitu.structure.folding import check_positions
 from insitu.structure.pairs import PairCounts, count_pairs

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from insitu.errors import InputError
 from insitu.potentials.examples import Example
-from insitu.potentials.interface.geometry import nearest_image
+from insitu.potentials.pairs import nearest_image
 from insitu.potentials.units import GPA
 
 _STRAIN = 0.005

@@ -26,6 +26,10 @@ class Example(NamedTuple):
         forces: NaN where one is not known, as on an atom that was held still.
         stress: 3 x 3 in eV/Å³, if known. As in ASE, it is positive under tension and has no
             kinetic part.
+
+    Example:
+        >>> dimer = insitu.Frame([[0, 0, 0], [0, 0, 0.74]], [9, 9, 9], ["H", "H"])
+        >>> example = insitu.potentials.Example(dimer, energy=-31.7, forces=np.zeros((2, 3)))
     """
 
     frame: Frame

@@ -1,7 +1,6 @@
 """The folders of long tasks, which resume and never mix with another's."""
 
 import hashlib
-import json
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from insitu.errors import InputError
-from insitu.storage import read_versioned_json, writing
+from insitu.storage import read_versioned_json, write_versioned_json
 
 _RECORD_FORMAT = 1
 
@@ -37,7 +36,7 @@ def open_record(path: Path, task: dict[str, Any], **fresh: Any) -> dict[str, Any
     """The record of a long task that was begun before, or else a new one in a new folder."""
     if not path.exists():
         new_folder(path.parent)
-        save_record(path, {"format": _RECORD_FORMAT, **task, **fresh})
+        save_record(path, task | fresh)
     record = read_record(path)
     if differing := [key for key in task if record.get(key) != task[key]]:
         raise InputError(
@@ -48,8 +47,7 @@ def open_record(path: Path, task: dict[str, Any], **fresh: Any) -> dict[str, Any
 
 
 def save_record(path: Path, record: dict[str, Any]) -> None:
-    with writing(path) as temporary:
-        temporary.write_text(json.dumps(record, indent=1) + "\n")
+    write_versioned_json(path, _RECORD_FORMAT, record, indent=1)
 
 
 def fingerprint(parts: Iterable[Any]) -> str:

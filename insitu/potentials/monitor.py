@@ -40,8 +40,11 @@ def estimates(
 
 
 class ErrorMonitor:
-    """Logs the estimated error of a force component in eV/Å, as its root mean square over the atoms
-    and the largest of any atom, and that of the pressure in bar. The engine's lengths must be in Å.
+    """Logs the estimated errors of a running committee, and raises an alarm where they are large.
+
+    Its columns are the error of a force component in eV/Å, as the root mean square over the atoms
+    and as the largest of any atom, and the error of the pressure in bar. `calibrate` gives the
+    equation. The engine's lengths must be in Å.
 
     What has not been calibrated can only be given as a disagreement, and its column is named so.
     If the volume changes although the committee's pressure is unfounded, that raises one alarm.
@@ -58,6 +61,12 @@ class ErrorMonitor:
     Attributes:
         alarms, worst: how many were raised, and the largest error that raised one.
         alarming: the latest frames that raised an alarm, with symbols as types.
+
+    Example:
+        >>> committee = insitu.potentials.Committee.load("copper")
+        >>> monitor = insitu.potentials.ErrorMonitor(committee, types=["Cu"], stop=True)
+        >>> with insitu.attach(lmp, every=100, model=None, monitors=[monitor]):
+        ...     lmp.command("run 10000")
     """
 
     def __init__(

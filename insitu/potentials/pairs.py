@@ -13,6 +13,11 @@ _ATOMS_AT_ONCE = 1024
 _LONGEST_BOND = 6.0
 
 
+def nearest_image(vectors: NDArray, frame: Frame) -> NDArray[np.float64]:
+    fractions = vectors @ np.linalg.inv(frame.box)
+    return (fractions - np.rint(fractions) * frame.periodic) @ frame.box
+
+
 def pairs_within(frame: Frame, cutoff: float) -> Iterator[tuple[NDArray, NDArray, NDArray]]:
     """Yield batches of (from, to, vector), with both directions of every pair."""
     near = Neighbourhood(frame, np.zeros(len(frame), np.int32), cutoff, len(frame))

@@ -90,7 +90,20 @@ def compare_forces(
     examples: Sequence[Example],
     progress: Progress = silent,
 ) -> ForceComparison:
-    """Evaluate a committee on frames whose energies and forces, and perhaps stresses, are known."""
+    r"""Evaluate a committee on frames whose energies and forces, and perhaps stresses, are known.
+
+    The result's `force_error` is the root mean square error of a component, in eV/Å. Its `scores`
+    are those of Schran et al., PNAS 118, e2110077118 (2021), for each element:
+
+    .. math:: 100 \left( 1 - \frac{\mathrm{rms}(F - F_\mathrm{ref})}{\mathrm{rms}(F_\mathrm{ref})}
+        \right)
+
+    Example:
+        >>> committee = insitu.potentials.Committee.load("committee.npz")
+        >>> examples = insitu.potentials.read_source("water.xyz").examples
+        >>> list(insitu.potentials.compare_forces(committee, examples).scores)
+        ['H', 'O']
+    """
     committee = as_committee(committee)
     atoms, misses, stress_misses, by_member, squares = [], [], [], [], np.zeros(committee.members)
     for done, (frame, energy, reference, stress) in enumerate(examples):
@@ -122,10 +135,21 @@ def compare_forces(
 
 
 def calibrate(committee: Any, examples: Sequence[Example], progress: Progress = silent) -> Any:
-    """A copy of a committee, calibrated on frames that it was not trained on.
+    r"""A copy of a committee, calibrated on frames that it was not trained on.
+
+    An atom's force error is then estimated as :math:`c \, \sigma_i`, from the members' disagreement
+    :math:`\sigma_i` and the factor
+
+    .. math:: c = \mathrm{rms}(F - F_\mathrm{ref}) \big/ \mathrm{rms}(\sigma)
 
     Args:
         committee: a `Committee`, or a list of ASE calculators.
+
+    Example:
+        >>> committee = insitu.potentials.Committee.load("committee.npz")
+        >>> examples = insitu.potentials.read_source("water.xyz").examples
+        >>> insitu.potentials.calibrate(committee, examples).calibration.frames == len(examples)
+        True
     """
     calibrated = copy(as_committee(committee))
     calibrated.calibration = compare_forces(calibrated, examples, progress).calibration()

@@ -45,6 +45,11 @@ def read_source(
         types: the elements of DeePMD's types 0, 1, ..., if there is no type_map.raw.
         energy_key, forces_key, stress_key: the names of the labels in extended XYZ, if they are
             unusual or there are several. A `stress_key` of "none" reads no stresses.
+
+    Example:
+        >>> examples = insitu.potentials.read_source("water.xyz").examples
+        >>> examples[0].forces.shape
+        (3, 3)
     """
     path = Path(path).expanduser()
     if not path.exists():

@@ -88,18 +88,15 @@ class Validation(NamedTuple):
         return facts
 
     def crystal_table(self) -> tuple[list[str], list[list[str]]]:
-        """The heads and the rows: lengths in Å, angles in degrees, and C_ij in GPa."""
-        columns = [constants.named() for constants in self.crystals.values()]
-        rows = [
-            [
-                name,
-                *(
-                    f"{own[name]:.{1 if name[0] == 'C' else 4}f}" if name in own else ""
-                    for own in columns
-                ),
-            ]
-            for name in dict.fromkeys(name for own in columns for name in own)
-        ]
+        """The heads, and a row for each constant, with its unit."""
+        columns, rows = [constants.named() for constants in self.crystals.values()], []
+        for name in dict.fromkeys(name for own in columns for name in own):
+            unit, digits = (
+                ("GPa", 1) if name[0] == "C" else ("Å", 4) if len(name) == 1 else ("°", 2)
+            )
+            values = (own.get(name, np.nan) for own in columns)
+            cells = (f"{value:.{digits}f}" if np.isfinite(value) else "–" for value in values)
+            rows.append([f"{name} ({unit})", *cells])
         return ["", *self.crystals], rows
 
     def notes(self) -> list[str]:

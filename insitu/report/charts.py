@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from insitu.report.colours import INK
 
@@ -129,3 +129,8 @@ class Chart:
 def strokes(*corners: Array) -> Array:
     """One coordinate of many separate lines or cells: each one's corners, and then a gap."""
     return np.column_stack([*corners, np.full(len(corners[0]), np.nan)]).ravel()
+
+
+def line(name: str, x: ArrayLike, y: ArrayLike, **style: Any) -> Series:
+    """A series of any numbers."""
+    return Series(name, np.asarray(x, float), np.asarray(y, float), **style)

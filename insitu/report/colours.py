@@ -33,7 +33,12 @@ _PHASES = {
 
 
 def phase_colours(phases: Iterable[str]) -> dict[str, str]:
-    """The colour of each phase. Phases of your own take the free colours, in their order."""
+    """The colour of each phase. Phases of your own take the free colours, in their order.
+
+    Example:
+        >>> insitu.report.phase_colours(["fcc", "liquid"])
+        {'fcc': '#009e73', 'liquid': '#56b4e9'}
+    """
     names = list(dict.fromkeys(phases))
     taken = {_PHASES[name] for name in names if name in _PHASES}
     free = cycle([colour for colour in SERIES if colour not in taken] or SERIES)

@@ -17,16 +17,18 @@ from insitu.phases.discovery.result import (
     states_of,
 )
 from insitu.report import page
-from insitu.report.charts import Chart, ChartPanel, Series
+from insitu.report.charts import Chart, ChartPanel, line
 from insitu.report.colours import SERIES, phase_colours
 from insitu.report.snapshot import Snapshot
-from insitu.storage import read_versioned_json, writing
+from insitu.report.text import titled
+from insitu.storage import read_versioned_json
+from insitu.units import unit_of
 
 Record = Mapping[str, Any]
 
 _SPHERE = 0.3  # in spacings
-_CAPTION = "The edges a, b and c of a unit cell are in the frames' unit of length."
 _HEADS = {
+    "share": "share of the sites",
     "space_group": "space group",
     "pearson": "Pearson",
     "alpha": "α (°)",
@@ -46,28 +48,35 @@ def write_discovery_page(folder: Path) -> Path:
         report.add(f"phase-{number}", _phase(record, name, colours[name])): name
         for number, name in enumerate(record["phases"])
     }
+    units = _units(record["states"])
+    heads = _HEADS | {edge: titled("length", units, edge) for edge in "abc"}
+    caption = "" if units else "Lengths are in the unit that the frames have."
     blocks = [
-        page.table("Phases", list(table.rename(columns=_HEADS)), rows, caption=_CAPTION),
+        page.table("Phases", list(table.rename(columns=heads)), rows, caption=caption),
         page.note(f"To rename or merge phases, edit {NAMES} beside this page and run again."),
         page.side_by_side(_site_map(record, colours), _diagram(record, colours)),
         page.choice("Phase", views),
         _states("All states", record["states"], list(colours), folded=True),
     ]
     report.add("main", blocks)
-    with writing(folder / PAGE) as partial:
-        partial.write_text(report.html(), encoding="utf-8")
-    return folder / PAGE
+    return report.write(folder / PAGE)
 
 
-def _points(name: str, at: Any, colour: str, **style: Any) -> Series:
-    x, y = np.array(at, float)
-    return Series(name, x, y, colour, line=None, **style)
+def _units(states: list[Record]) -> str:
+    """The name of the units, if all the states are known to have the same."""
+    names = {state.get("units") for state in states}
+    return (names.pop() or "") if len(names) == 1 else ""
 
 
 def _site_map(record: Record, colours: Mapping[str, str]) -> page.Block | None:
-    series = [_points(name, at, colours[name], marker="dot") for name, at in record["map"].items()]
-    panel = ChartPanel("second component", series, height=3, legend=True)
-    return page.chart(Chart("Sites, by their averaged bond order", "first component", [panel]))
+    series = [
+        line(name, x, y, colour=colours[name], line=None, marker="dot")
+        for name, (x, y) in record["map"].items()
+    ]
+    panel = ChartPanel("second principal component", series, height=3, legend=True)
+    return page.chart(
+        Chart("Sites, by their averaged bond order", "first principal component", [panel])
+    )
 
 
 def _diagram(record: Record, colours: Mapping[str, str]) -> page.Block | None:
@@ -80,29 +89,27 @@ def _diagram(record: Record, colours: Mapping[str, str]) -> page.Block | None:
         own = [
             s for s in states if y in s["facts"] and max(colours, key=s["populations"].get) == name
         ]
-        at = [[state["facts"][key] for state in own] for key in (x, y)]
-        hints = [state["name"] for state in own]
-        series += [_points(name, at, colour, marker="square", hints=hints)] if own else []
-    return page.chart(
-        Chart("Main phase of each state", x, [ChartPanel(y, series, height=3, legend=True)])
-    )
+        across, up = ([state["facts"][key] for state in own] for key in (x, y))
+        look = {"line": None, "marker": "square", "hints": [state["name"] for state in own]}
+        series += [line(name, across, up, colour=colour, **look)] if own else []
+    panel = ChartPanel(titled(y, _units(states)), series, height=3, legend=True)
+    return page.chart(Chart("Main phase of each state", titled(x, _units(states)), [panel]))
 
 
 def _phase(record: Record, name: str, colour: str) -> list[page.Block | None]:
     phase, blocks = record["phases"][name], []
     if "g" in phase:
-        curve = Series("", np.array(phase["r"]), np.array(phase["g"]), colour)
-        title = f"In {record['states'][phase['state']]['name']}"
-        rdf = page.chart(
-            Chart(
-                title, "r (in the frames' unit of length)", [ChartPanel("g(r)", [curve], height=3)]
-            )
+        state, curve = (
+            record["states"][phase["state"]],
+            line("", phase["r"], phase["g"], colour=colour),
         )
+        r, panel = titled("length", _units([state]), "r"), ChartPanel("g(r)", [curve], height=3)
+        rdf = page.chart(Chart(f"In {state['name']}", r, [panel]))
         blocks.append(page.side_by_side(rdf, page.spheres(_picture(name, phase, colour))))
     if cell := phase["cell"]:
         rows = [[kind, *at] for kind, at in zip(cell["types"], cell["fractions"], strict=True)]
         title = f"Sites of the cell, {cell['space_group']} (number {cell['number']})"
-        blocks.append(page.table(title, ["type", "x", "y", "z"], rows, folded=True))
+        blocks.append(page.table(title, ["type", "x / a", "y / b", "z / c"], rows, folded=True))
     return [*blocks, _states(f"Where {name} lives", states_of(record, name), [name])]
 
 
@@ -118,4 +125,6 @@ def _picture(name: str, phase: Record, colour: str) -> Snapshot:
 
 def _states(title: str, states: list, labels: list[str], folded: bool = False) -> page.Block | None:
     rows = [[s["name"], *(f"{s['populations'][label]:.1%}" for label in labels)] for s in states]
-    return page.table(title, ["state", *labels], rows, folded=folded)
+    held, units = {name: None for state in states for name in state["facts"]}, _units(states)
+    caption = " ".join(f"The {name} is in {unit_of(name, units)}." for name in held if units)
+    return page.table(title, ["state", *labels], rows, caption=caption, folded=folded)

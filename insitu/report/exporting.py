@@ -46,6 +46,10 @@ def export(
         tables: the names of the tables to write.
         format: "csv" or "parquet", where `out` is a folder.
         overwrite: replace files that exist. A run's own log is never replaced.
+
+    Example:
+        >>> print(insitu.report.export("run", "changes.csv", tables="transitions")["transitions"])
+        changes.csv
     """
     source, target = open_source(source), Path(out).expanduser()
     readers, format = tables_of(source), _format(target, format)

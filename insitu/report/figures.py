@@ -42,6 +42,11 @@ def run_figure(run: Run, *, steps: Steps = None, ax: "Axes | None" = None) -> "F
     Args:
         steps: the first and the last step to show. By default, all.
         ax: draw the populations alone, on these axes.
+
+    Example:
+        >>> figure = insitu.report.run_figure(insitu.open_run("run"), steps=(600, 800))
+        >>> figure.axes[0].get_ylabel()
+        'fraction of sites'
     """
     return draw(run_charts.overview(Timeline(run, steps)), ax)
 
@@ -50,6 +55,9 @@ def transition_figure(run: Run) -> "Figure":
     """The labelled particles during the last transition, above the populations.
 
     A run that has no saved frames of a transition gives `run_figure`.
+
+    Example:
+        >>> figure = insitu.report.transition_figure(insitu.open_run("run"))
     """
     frames = stills(run)
     return draw(run_charts.growth(Timeline(run)), stills=frames) if frames else run_figure(run)
@@ -68,6 +76,9 @@ def diagram_figure(
         system: may be left out if the sweep has only one.
         by: "network", "thermodynamics" or "equilibrium".
         path: show the phases of this path alone.
+
+    Example:
+        >>> figure = insitu.report.diagram_figure(insitu.open_sweep("sweep"), by="thermodynamics")
     """
     system = maps.one_system(sweep, system)
     if by == "equilibrium" and path is None:
@@ -82,7 +93,11 @@ def metastable_figure(
     guest: str = METASTABLE_GUEST,
     ax: "Axes | None" = None,
 ) -> "Figure":
-    """The states of the phase `host` that hold sites of `guest`."""
+    """The states of the phase `host` that hold sites of `guest`.
+
+    Example:
+        >>> figure = insitu.report.metastable_figure(insitu.open_sweep("sweep"), guest="III")
+    """
     return draw(maps.metastable(sweep, maps.one_system(sweep, system), host, guest), ax)
 
 
@@ -94,7 +109,11 @@ def cut_figure(
     path: str | None = None,
     ax: "Axes | None" = None,
 ) -> "Figure":
-    """Populations and thermodynamics along an isotherm or an isobar; on `ax`, populations alone."""
+    """Populations and thermodynamics along an isotherm or an isobar; on `ax`, populations alone.
+
+    Example:
+        >>> figure = insitu.report.cut_figure(insitu.open_sweep("sweep"), pressure=0.02)
+    """
     cuts = Cuts(sweep, maps.one_system(sweep, system), path)
     if temperature is not None and pressure is None:
         return draw(cuts.chart("temperature", temperature), ax)
@@ -107,6 +126,10 @@ def all_figures(source: Reported, *, steps: Steps = None) -> Iterator[tuple[str,
     """Yield the name and the figure of each plot of the report, the main one first.
 
     Those of a sweep are its maps. `cut_figure` gives its isotherms and isobars.
+
+    Example:
+        >>> next(insitu.report.all_figures("run"))[0]
+        'overview'
     """
     source = open_reported(source)
     if isinstance(source, MeltingPoint | NucleationRate):
@@ -149,7 +172,11 @@ def require_no_steps(steps: Steps) -> None:
 
 
 def save_figure(figure: "Figure", path: str | PathLike[str]) -> None:
-    """Write or replace a PNG, PDF or SVG file, according to its suffix."""
+    """Write or replace a PNG, PDF or SVG file, according to its suffix.
+
+    Example:
+        >>> insitu.report.save_figure(insitu.report.run_figure(insitu.open_run("run")), "run.svg")
+    """
     target = Path(path).expanduser()
     if (suffix := target.suffix.lower()) not in METADATA:
         raise InputError(f"cannot write a figure to {target}: end the name in {listing(METADATA)}")

@@ -10,7 +10,7 @@ from insitu.errors import InputError, listing
 from insitu.names import shares
 from insitu.report.charts import Array, Chart, ChartPanel, Line, Marker, Series, strokes
 from insitu.report.colours import ALARM, INK, ink_on, phase_colours
-from insitu.report.text import measured, titled
+from insitu.report.text import NAMES, measured, titled
 from insitu.sweep.store import share_column
 from insitu.systems.phase_rules import METASTABLE_GUEST, METASTABLE_HOST
 from insitu.units import state_of, unit_of
@@ -259,12 +259,11 @@ def _hint(point: Mapping[Any, Any], sweep: "Sweep") -> str:
         return f"{state_name(point, sweep)}\n{point['phase']}: the paths disagree"
     from insitu.diagrams.findings import with_error
 
-    measured = "density" if "density_error" in point else "pressure"  # the other one is set
-    unit = unit_of(measured, sweep.units(point["system"]))
-    name = "number density" if measured == "density" else measured
+    free = "density" if sweep.axis == "pressure" else "pressure"
+    value = with_error(point[free], point[f"{free}_error"])
     lines += [
         shares({label: point[share_column(label)] for label in sweep.labels}),
-        f"{name} {with_error(point[measured], point[f'{measured}_error'])} {unit}",
+        f"{NAMES.get(free, free)} {value} {unit_of(free, sweep.units(point['system']))}",
     ]
     if point.get("stable_phase"):
         lines.append(f"stable: {point['stable_phase']}")

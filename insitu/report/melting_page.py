@@ -6,9 +6,9 @@ import numpy as np
 
 from insitu.protocols.melting.result import MeltingPoint, Slab
 from insitu.report import page
-from insitu.report.charts import Chart, ChartPanel, Series
+from insitu.report.charts import Chart, ChartPanel, Series, line
 from insitu.report.colours import ALARM, INK, MUTED, SERIES, phase_colours
-from insitu.report.potential_page import line
+from insitu.report.text import ENGINES
 
 _MOST_POINTS = 2000  # of one slab's history
 
@@ -17,7 +17,10 @@ def melting_page(found: MeltingPoint) -> page.Page:
     report, withheld = page.Page("Melting point"), found.temperature.reason
     facts = {name.capitalize(): text for name, text in found.facts().items()}
     facts |= {"Melting point": "withheld"} if withheld else {}
-    facts |= {"Engine": found.setup["engine"], "Molecules in a slab": f"{found.molecules:,}"}
+    facts |= {
+        "Engine": ENGINES[found.setup["engine"]],
+        "Molecules in a slab": f"{found.molecules:,}",
+    }
     facts["Cost"] = f"{found.particle_steps:.2g} particle-steps"
     notes = [withheld and f"There is no melting point: {withheld}.", found.note]
     charts = {name: page.chart(chart) for name, chart in melting_charts(found).items()}

@@ -6,9 +6,9 @@ import numpy as np
 
 from insitu.protocols.nucleation.result import NucleationRate
 from insitu.report import page
-from insitu.report.charts import Chart, ChartPanel
+from insitu.report.charts import Chart, ChartPanel, line
 from insitu.report.colours import ALARM, MUTED, SERIES
-from insitu.report.potential_page import line
+from insitu.report.text import ENGINES
 from insitu.units import state_of
 
 _SHOWN = 3  # critical sizes, up to which the curves are drawn
@@ -19,7 +19,7 @@ def nucleation_page(found: NucleationRate) -> page.Page:
     facts = {name.capitalize(): text for name, text in found.facts().items()}
     facts |= {"Rate": "withheld", "Cost": f"{found.steps:,} steps"} if withheld else {}
     state = {"temperature": found.temperature, "pressure": found.pressure}
-    facts |= {"State": state_of(state, found.units), "Engine": found.setup["engine"]}
+    facts |= {"State": state_of(state, found.units), "Engine": ENGINES[found.setup["engine"]]}
     notes = [withheld and f"There is no rate: {withheld}.", *found.notes]
     if found.paths:
         notes.append(

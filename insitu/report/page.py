@@ -9,6 +9,7 @@ from base64 import b64encode
 from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from insitu.report.output import MAKER
 from insitu.report.plots import packed, plot
 from insitu.report.snapshot import Snapshot
 from insitu.report.text import printable, shown
+from insitu.storage import writing
 from insitu.version import __version__
 
 Block = dict[str, Any]
@@ -62,6 +64,12 @@ class Page:
             scripts=[plotly, *map(texts.get, _SCRIPTS)],
             views=self._views,
         )
+
+    def write(self, path: Path) -> Path:
+        text = self.html()
+        with writing(path) as partial:
+            partial.write_text(text, "utf-8")
+        return path
 
     def _repr_html_(self) -> str:
         frame = 'sandbox="allow-scripts allow-downloads" style="width:100%;height:900px;border:0"'

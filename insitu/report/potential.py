@@ -12,13 +12,17 @@ from insitu.potentials.scores import ForceComparison, rms
 from insitu.potentials.training.learning import Round
 from insitu.potentials.validation import Validation
 from insitu.report import page
-from insitu.report.charts import Series
+from insitu.report.charts import Series, line
 from insitu.report.colours import MUTED
-from insitu.report.potential_page import figure, line, write_page
+from insitu.report.potential_page import figure, score, write_page
 
 _MOST_POINTS = 2000
 _RELIABILITY_GROUPS = 10
 _SCORE_NAMES = {"force": "Force score", "rdf": "RDF score", "vdos": "VDOS score"}
+_FORCE_KEY = (
+    "Errors are root mean squares against the reference, for forces of one component. The "
+    "disagreement is the members' standard deviation of a force component."
+)
 
 
 def write_training_report(
@@ -27,10 +31,10 @@ def write_training_report(
     """The learning curve."""
     last = rounds[-1]
     facts = {
-        "Force score": f"{last.force_score:.1f}",
+        "Force score": score(last.force_score),
         "Force error": f"{1e3 * last.force_error:.1f} meV/Å",
         "Energy error": f"{1e3 * last.energy_error:.2f} meV/atom",
-        "Frames": str(last.frames),
+        "Training frames": str(last.frames),
         "Members": str(committee.members),
     }
 
@@ -45,20 +49,24 @@ def write_training_report(
 
     forces = [*curves("force_error"), *curves("disagreement")]
     figures = [
-        figure("Forces on held-out frames", "training frames", "meV/Å", forces),
+        figure("Forces on held-out frames", "training frames", "RMS error (meV/Å)", forces),
         figure(
-            "Energies on held-out frames", "training frames", "meV/atom", curves("energy_error")
+            "Energies on held-out frames",
+            "training frames",
+            "RMS error (meV/atom)",
+            curves("energy_error"),
         ),
     ]
+    notes = [*notes, _FORCE_KEY]
     write_page(path, f"Training for {listing(committee.elements)}", facts, notes, figures)
 
 
 def write_validation_report(path: Path, found: Validation) -> None:
     """The scores, and the curves behind them."""
     scores = found.scores()
-    facts = {_SCORE_NAMES[kind]: f"{own['mean']:.1f}" for kind, own in scores.items()}
+    facts = {_SCORE_NAMES[kind]: score(own["mean"]) for kind, own in scores.items()}
     figures = []
-    axes = {"rdf": ("r (Å)", "g(r)"), "vdos": ("wavenumber (1/cm)", "density of states")}
+    axes = {"rdf": ("r (Å)", "g(r)"), "vdos": ("wavenumber (cm⁻¹)", "density of states (cm)")}
     for kind in (kind for kind in axes if kind in scores):
         reference, run = getattr(found.reference, kind), getattr(found.run, kind)
         for name, values in reference.y.items():
@@ -66,7 +74,7 @@ def write_validation_report(path: Path, found: Validation) -> None:
                 line("committee", run.x, run.y[name]),
                 line("reference", reference.x, values, line="dash", colour=MUTED),
             ]
-            title = f"{kind.upper()} of {name}: {scores[kind][name]:.1f}"
+            title = f"{kind.upper()} of {name}, with a score of {scores[kind][name]:.1f}"
             figures.append(figure(title, *axes[kind], traces))
     if found.densities() and found.run and found.reference:
         traces = []
@@ -76,21 +84,22 @@ def write_validation_report(path: Path, found: Validation) -> None:
         ):
             stride = -(-len(values) // _MOST_POINTS)
             traces.append(line(name, np.linspace(0, 1, len(values))[::stride], values[::stride]))
-        figures.append(figure("Density", "share of the trajectory", "g/cm³", traces))
+        figures.append(figure("Density", "share of the trajectory", "density (g/cm³)", traces))
     if found.forces:
         figures += _force_figures(found.forces, found.committee)
     title = f"Validation for {listing(found.committee.elements)}"
-    crystal = page.table("Crystal (Å, degrees, GPa)", *found.crystal_table())
-    write_page(path, title, facts | found.facts(), found.notes(), figures, crystal)
+    crystal = page.table("Crystal at 0 K", *found.crystal_table())
+    notes = found.notes() + [_FORCE_KEY] * bool(found.forces)
+    write_page(path, title, facts | found.facts(), notes, figures, crystal)
 
 
 def _force_figures(forces: ForceComparison, committee: Committee) -> Iterator[Any]:
     misses, traces = forces.predicted - forces.reference, []
-    for symbol, score in forces.scores.items():
+    for symbol, value in forces.scores.items():
         own = forces.symbols == symbol
         stride = -(-3 * own.sum() // _MOST_POINTS)
         x, y = (values[own].ravel()[::stride] for values in (forces.reference, forces.predicted))
-        traces.append(line(f"{symbol}: {score:.1f}", x, y, line=None, marker="dot"))
+        traces.append(line(f"{symbol}, score {value:.1f}", x, y, line=None, marker="dot"))
     yield figure("Force components", "reference (eV/Å)", "committee (eV/Å)", traces)
 
     if len(forces.pressures):
@@ -112,7 +121,7 @@ def _force_figures(forces: ForceComparison, committee: Committee) -> Iterator[An
         estimated = [1e3 * factor * rms(forces.disagreement[rows]) for rows in groups]
         true = [1e3 * rms(misses[rows]) for rows in groups]
         traces = [
-            line("a tenth of the atoms", estimated, true, marker="circle"),
+            line("atoms, in ten groups", estimated, true, marker="circle"),
             line("equal", estimated, estimated, line="dash", colour=MUTED),
         ]
         name = "estimated error" if committee.calibration else "disagreement"

@@ -9,18 +9,25 @@ import numpy as np
 
 from insitu.potentials.interface import InterfaceProfiles
 from insitu.potentials.interface.analysis import FEWEST_SAMPLES
-from insitu.report.charts import Series
+from insitu.report.charts import Series, line
 from insitu.report.colours import SERIES
-from insitu.report.potential_page import figure, heat_map, line, write_page
+from insitu.report.potential_page import figure, heat_map, score, write_page
 
 _LEVELS = {
-    "Density": ("g/cm³", ("density", "hydrogen_density")),
-    "Free energy": ("kT", ("free_energy",)),
-    "Force error": ("eV/Å", ("force_error",)),
-    "Force disagreement": ("eV/Å", ("force_disagreement",)),
+    "Density": ("density (g/cm³)", ("density", "hydrogen_density")),
+    "Free energy": ("free energy (kT)", ("free_energy",)),
+    "Force error": ("RMS error (eV/Å)", ("force_error",)),
+    "Force disagreement": ("disagreement (eV/Å)", ("force_disagreement",)),
+}
+_MAP_AXES = {
+    "radius": ("around the tube", "along the tube"),
+    "height": ("along the first cell vector", "along the second cell vector"),
 }
 _MEANS = {
-    "Hydrogen bonds": ("per molecule", ("hydrogen_bonds", "donated", "accepted", "with_surface")),
+    "Hydrogen bonds": (
+        "bonds per molecule",
+        ("hydrogen_bonds", "donated", "accepted", "with_surface"),
+    ),
     "Mean orientation": ("cosine of dipole and normal", ("dipole_cosine",)),
 }
 
@@ -53,14 +60,16 @@ def write_interface_report(
 
     figures = []
     for panels, table_of in ((_LEVELS, attrgetter("profile")), (_MEANS, InterfaceProfiles.sampled)):
-        for title, (unit, names) in panels.items():
+        for title, (y_title, names) in panels.items():
             if traces := beside(names, table_of):
-                figures.append(figure(title, x_title, unit, traces))
+                figures.append(figure(title, x_title, y_title, traces))
 
     cosines = np.linspace(-1, 1, found.orientation.shape[1] + 1)
     shares = np.where(is_sampled, found.orientation.T, np.nan)
     y_title = "cosine of dipole and normal"
-    figures.append(heat_map("Orientation", x_title, y_title, x, cosines, shares, "density"))
+    figures.append(
+        heat_map("Orientation", x_title, y_title, x, cosines, shares, "probability density")
+    )
 
     notes = []
     if diffusion["parallel"].notna().any():
@@ -70,27 +79,26 @@ def write_interface_report(
             lambda own: own.diffusion.assign(**{n: 1e9 * own.diffusion[n] for n in names}),
             marker="circle",
         )
-        figures.append(figure("Diffusion", x_title, "10⁻⁹ m²/s", traces))
+        figures.append(figure("Diffusion", x_title, "diffusion constant (10⁻⁹ m²/s)", traces))
     else:
         notes.append(
             "No diffusion: it needs the time step, and close frames over more than the lag."
         )
 
-    axes = ("around", "along") if coordinate == "radius" else ("first vector", "second vector")
+    axes = _MAP_AXES[coordinate]
     for own, title in (
         (found, "Free energy in the contact layer"),
-        (reference, "The same of the reference"),
+        (reference, "The same, for the reference"),
     ):
         if own:
             sides = zip(np.linalg.norm(own.map_vectors, axis=1), own.contact_map.shape, strict=True)
             u, v = (np.linspace(0, length, cells + 1) for length, cells in sides)
-            figures.append(
-                heat_map(title, f"{axes[0]} (Å)", f"{axes[1]} (Å)", u, v, own.contact_map.T, "kT")
-            )
+            across, up = (f"{name} (Å)" for name in axes)
+            figures.append(heat_map(title, across, up, u, v, own.contact_map.T, "free energy (kT)"))
     facts = {
         "Frames": str(found.frames),
         "Contact layer": "{:.2f} to {:.2f} Å".format(*found.contact_layer),
     }
-    for name, score in (found.scores(reference) if reference else {}).items():
-        facts[f"{name.replace('_', ' ').capitalize()} score"] = f"{score:.1f}"
+    for name, value in (found.scores(reference) if reference else {}).items():
+        facts[f"{name.replace('_', ' ').capitalize()} score"] = score(value)
     write_page(path, "Water at the interface", facts, notes, figures)

@@ -13,7 +13,6 @@ from insitu.report import page
 from insitu.report.charts import Chart, ChartPanel, Series
 from insitu.report.colours import INK, SERIES
 from insitu.report.plots import packed
-from insitu.storage import writing
 
 _HEIGHT = 2.4
 
@@ -30,12 +29,7 @@ def write_page(
     report.add(
         "main", [page.facts(facts), *map(page.note, notes), table, page.side_by_side(*figures)]
     )
-    with writing(path) as partial:
-        partial.write_text(report.html(), encoding="utf-8")
-
-
-def line(name: str, x: ArrayLike, y: ArrayLike, **style: Any) -> Series:
-    return Series(name, np.asarray(x, float), np.asarray(y, float), **style)
+    report.write(path)
 
 
 def figure(title: str, x_title: str, y_title: str, lines: Sequence[Series]) -> Any:
@@ -47,10 +41,16 @@ def figure(title: str, x_title: str, y_title: str, lines: Sequence[Series]) -> A
 
 
 def heat_map(
-    title: str, x_title: str, y_title: str, x: ArrayLike, y: ArrayLike, z: ArrayLike, unit: str
+    title: str, x_title: str, y_title: str, x: ArrayLike, y: ArrayLike, z: ArrayLike, z_title: str
 ) -> Any:
     """`z` has a row for each y. The axes give the cells' centres, or their edges."""
     values = packed(z, "f4") | {"shape": ",".join(map(str, np.shape(z)))}
     trace = {"type": "heatmap", "x": packed(x, "f4"), "y": packed(y, "f4"), "z": values}
-    style = {"colorscale": "Viridis", "colorbar": {"title": {"text": unit}, "thickness": 12}}
+    bar = {"title": {"text": z_title, "side": "right"}, "thickness": 12}
+    hint = f"{x_title}: %{{x}}<br>{y_title}: %{{y}}<br>{z_title}: %{{z:.3~g}}<extra></extra>"
+    style = {"colorscale": "Viridis", "colorbar": bar, "hovertemplate": hint, "hoverongaps": False}
     return figure(title, x_title, y_title, []) | {"data": [trace | style]}
+
+
+def score(value: float) -> str:
+    return f"{value:.1f} of 100"

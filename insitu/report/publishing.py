@@ -26,22 +26,27 @@ _LONGEST_STEM = 60
 
 
 def report_page(source: Reported, *, steps: Steps = None, progress: Progress = silent) -> Page:
-    """The interactive report on a run or a sweep. A notebook shows it; `.html()` is its text."""
+    """The interactive report on a run, a sweep, a melting point or a rate.
+
+    A notebook shows it, and `.html()` is its text.
+
+    Example:
+        >>> insitu.report.report_page("tm").title
+        'Melting point'
+    """
     source = open_reported(source)
-    if isinstance(source, MeltingPoint):
-        require_no_steps(steps)
-        return melting_page(source)
-    if isinstance(source, NucleationRate):
-        require_no_steps(steps)
-        return nucleation_page(source)
     if isinstance(source, Run):
         progress("reading the run", 0, None)
         page = Page(f"Run {source.path.resolve().name}")
         page.add("main", run_blocks(Timeline(source, steps)))
-    else:
-        require_no_steps(steps)
-        page = Page(f"Sweep {source.name}")
-        add_sweep(page, source, progress)
+        return page
+    require_no_steps(steps)
+    if isinstance(source, MeltingPoint):
+        return melting_page(source)
+    if isinstance(source, NucleationRate):
+        return nucleation_page(source)
+    page = Page(f"Sweep {source.name}")
+    add_sweep(page, source, progress)
     return page
 
 
@@ -53,12 +58,16 @@ def write_report(
     overwrite: bool = False,
     progress: Progress = silent,
 ) -> Path:
-    """Write the report on a run or a sweep.
+    """Write the report on a run, a sweep, a melting point or a rate, and return its path.
 
     Args:
         path: ".html" gives the interactive page, ".pdf" all figures, ".png" the main figure.
         steps: the first and the last step of a run to show.
         overwrite: replace a file even if it is not an earlier report.
+
+    Example:
+        >>> print(insitu.report.write_report("run", "run.html"))
+        run.html
     """
     target = Path(path).expanduser()
     if (suffix := target.suffix.lower()) not in _SUFFIXES:
@@ -73,9 +82,7 @@ def write_report(
                 progress(name, 0, None)
                 pages.savefig(figure)
     else:
-        text = report_page(source, steps=steps, progress=progress).html()
-        with writing(target) as partial:
-            partial.write_text(text, "utf-8")
+        report_page(source, steps=steps, progress=progress).write(target)
     return target
 
 
@@ -87,7 +94,12 @@ def write_figures(
     overwrite: bool = False,
     progress: Progress = silent,
 ) -> list[Path]:
-    """Write each of `all_figures` as PDF and as PNG."""
+    """Write each of `all_figures` as PDF and as PNG, and return their paths.
+
+    Example:
+        >>> [path.name for path in insitu.report.write_figures("rate", "figures")][:2]
+        ['flux.pdf', 'flux.png']
+    """
     figures, uses = {}, Counter[str]()
     for name, figure in all_figures(source, steps=steps):
         stem = re.sub(r"[^\w.]+", "-", name).strip("-.")[-_LONGEST_STEM:]

@@ -10,11 +10,19 @@ from insitu.report import page, run_charts
 from insitu.report.nuclei_charts import greatest_nuclei, size_distribution
 from insitu.report.page import Block
 from insitu.report.snapshot import MOST_SITES, snapshot
-from insitu.report.text import NAMES, change_of, counted, described, measured, shown, titled
+from insitu.report.text import (
+    ENGINES,
+    NAMES,
+    change_of,
+    counted,
+    described,
+    measured,
+    shown,
+    titled,
+)
 from insitu.report.timeline import Timeline
 from insitu.runlog import Run, layout
 
-_ENGINES = {"hoomd": "HOOMD-blue", "lammps": "LAMMPS"}
 _UNITS = {"reduced": "the script's: ε of energy, σ of length, τ of time"}
 _MOST_TOLD = 3  # transitions
 _ROUTINE_EVENTS = ("start", "cost", "closed", *layout.TRANSITION_EVENTS)
@@ -75,7 +83,7 @@ def _facts(timeline: Timeline) -> dict[str, Any]:
         facts |= {"Last step": int(last["step"]), "Samples": timeline.samples.count}
         facts["Sites"] = f"{last['sites']:,.0f}"
     return facts | {
-        "Engine": _ENGINES.get(header.engine, header.engine) or None,
+        "Engine": ENGINES.get(header.engine, header.engine) or None,
         "Units": _UNITS.get(timeline.units, timeline.units),
         "Model": header.model,
         "Restarts": len(run.parts) - 1 or None,

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from insitu.report.colours import ALARM, ink_on, phase_colours
 from insitu.report.status import Status
-from insitu.report.text import SYMBOLS, duration, measured, printable, shown
+from insitu.report.text import SYMBOLS, counted, duration, measured, printable, shown
 from insitu.series import Estimate, Transition
 from insitu.units import state_of, unit_of
 
@@ -37,7 +37,7 @@ def headline(status: Status) -> str:
     parts += [f"{share:.0%} {label}" for label, share in shares if share >= 0.005]
     for noun in ("transition", "alarm"):
         if count := status[f"{noun}_count"]:
-            parts.append(f"{count:,} {noun}" + "s" * (count > 1))
+            parts.append(counted(count, noun))
     return printable(", ".join(parts + ["finished"] * status["finished"]))
 
 

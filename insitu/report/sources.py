@@ -5,9 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 from insitu.errors import InputError
-from insitu.protocols.melting import result as melting
 from insitu.protocols.melting.result import MeltingPoint
-from insitu.protocols.nucleation import result as nucleation
 from insitu.protocols.nucleation.result import NucleationRate
 from insitu.runlog import Run, layout, open_run
 
@@ -21,10 +19,9 @@ Reported: TypeAlias = "Source | MeltingPoint | NucleationRate"
 def open_reported(source: Reported) -> "Run | Sweep | MeltingPoint | NucleationRate":
     """A melting point and a rate have reports too, but no tables and no live view."""
     if isinstance(source, str | PathLike):
-        if Path(source, melting.RECORD).expanduser().is_file():
-            return MeltingPoint.load(source)
-        if Path(source, nucleation.RECORD).expanduser().is_file():
-            return NucleationRate.load(source)
+        for kind in (MeltingPoint, NucleationRate):
+            if kind.is_in(source):
+                return kind.load(source)
     return source if isinstance(source, MeltingPoint | NucleationRate) else open_source(source)
 
 

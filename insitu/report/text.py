@@ -7,6 +7,7 @@ from insitu.runlog import LoggedTransition
 from insitu.series import Estimate, Transition
 from insitu.units import unit_of
 
+ENGINES = {"hoomd": "HOOMD-blue", "lammps": "LAMMPS"}
 NAMES = {
     "density": "number density",
     "energy": "energy of the box",

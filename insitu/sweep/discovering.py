@@ -18,7 +18,8 @@ def states_in(folder: Path) -> list[StateFrames]:
         if result.get("status") == "done":
             facts = {key: getattr(point, key) for key in ("temperature", header.axis)}
             frames: Sequence[Frame] = read(job / store.FRAMES)  # type: ignore[assignment]
-            states.append(StateFrames(str(point), frames, header.species.get(point.system), facts))
+            species, units = header.species.get(point.system), header.units.get(point.system)
+            states.append(StateFrames(str(point), frames, species, facts, units))
     return sorted(states, key=lambda state: list(state.facts.values())[::-1])
 
 

@@ -17,6 +17,7 @@ from tests.frames import droplet, lattice, rotated, thermal, tiled
 from tests.phases.test_crystals import simulated, states_of
 from tests.phases.test_ices import STRUCTURES, files, last_frame
 from tests.phases.test_order import COMPOUNDS, compound
+from tests.potentials.test_commands import shown
 from tests.report.browser import CHROMIUM, Browser
 
 MELTS = [simulated(state) for state in states_of("melt") if state.endswith((" 1.0", " 1.5"))]
@@ -199,7 +200,7 @@ def test_a_sweep_discovers_its_own_phases(tmp_path):
     assert CliRunner().invoke(app, arguments, catch_exceptions=False).exit_code == 0
     sweep = insitu.open_sweep(tmp_path)
     assert sweep.model == "discovered" and sweep.points.phase.tolist() == ["I", "liquid"]
-    assert (tmp_path / "discovered" / "phases.html").is_file()
+    assert "temperature (\\u03b5/k)" in shown(tmp_path / "discovered" / "phases.html")
     assert insitu.report.write_report(sweep, tmp_path / "report.html").is_file()
 
 

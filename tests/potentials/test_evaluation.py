@@ -124,6 +124,13 @@ def test_calculator():
     assert atoms.get_potential_energy() - energy == pytest.approx(work, rel=0.02)
 
 
+def test_a_committee_is_saved_under_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+    random_committee(TWO).save("~/model.npz")
+    assert Committee.load(tmp_path / "home/model.npz").elements == tuple(TWO)
+
+
 def test_saving_and_damaged_files(tmp_path):
     committee, atoms, path = random_committee(TWO), random_atoms(TWO), tmp_path / "model.npz"
     committee.save(path)

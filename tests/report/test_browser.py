@@ -6,11 +6,14 @@ from pathlib import Path
 import pytest
 
 from insitu.report import report_page, sweep_page, write_report
+from insitu.report.discovery_page import write_discovery_page
+from insitu.report.potential import write_training_report, write_validation_report
+from insitu.report.potential_interface import write_interface_report
 from insitu.report.text import printable
 from tests.diagrams.substance import sweep_of_substance
 from tests.diagrams.test_analysis import van_der_waals
 from tests.diagrams.test_equilibrium import PLAN
-from tests.report import examples
+from tests.report import examples, results
 from tests.report.browser import CHROMIUM, Browser
 from tests.report.examples import HOSTILE
 from tests.sweep.analytic import state, sweep_of
@@ -240,6 +243,36 @@ def test_a_nucleation_rate(browser, tmp_path):
     require_words(browser, "2.00e-07 σ⁻³ τ⁻¹", "T = 0.55 ε/k", "flux (σ⁻³ τ⁻¹)", "path-1.xyz")
     hints = browser.hover(".grid > :last-child .plain", 60, 0.5)
     assert any("committor: 0.5" in hint for hint in hints)
+
+
+def test_the_training_of_a_committee(browser, tmp_path):
+    write_training_report(tmp_path / "page.html", *results.training(), ["Learning ended."])
+    browser.open(tmp_path / "page.html")
+    require_words(browser, "91.0 of 100", "60.0 meV/Å", "RMS error (meV/atom)", "Learning ended.")
+    assert "force errorRMS error: 120 meV/Å" in browser.hover(".plain", 20, 120)
+
+
+def test_the_validation_of_a_committee(browser, tmp_path):
+    write_validation_report(tmp_path / "page.html", results.validation())
+    browser.open(tmp_path / "page.html")
+    require_words(browser, "RDF score", "r (Å)", "wavenumber (cm⁻¹)", "density (g/cm³)")
+    require_words(browser, "committee (eV/Å)", "committee (bar)", "true error (meV/Å)")
+    cells = texts(browser, "td")
+    assert cells[:3] == ["a (Å)", "–", "3.6100"] and {"alpha (°)", "C44 (GPa)"} <= {*cells}
+
+
+def test_water_at_an_interface(browser, tmp_path):
+    write_interface_report(tmp_path / "page.html", results.interface(), results.interface(0.1))
+    browser.open(tmp_path / "page.html")
+    require_words(browser, "height (Å)", "free energy (kT)", "diffusion constant (10⁻⁹ m²/s)")
+    (hint,) = browser.hover(".grid > :last-child .plain", 0.05, 0.05)
+    assert hint.startswith("along the first cell vector (Å): 0.05")
+    assert hint.endswith("free energy (kT): 4")
+
+
+def test_the_phases_discovered_in_a_sweep(browser, tmp_path):
+    browser.open(write_discovery_page(results.discovery(tmp_path)))
+    require_words(browser, "temperature (K)", "pressure (bar)", "a (Å)", "r (Å)")
 
 
 def test_menus_work_in_a_notebook(browser, unfinished_sweep, tmp_path):

@@ -81,7 +81,7 @@ def find_phases(
         progress(f"labelling {state.name}", number, len(states))
         shares = _populations(classifier, _pieces(state, selector, len(states)), threads)
         about = {"name": state.name, "facts": dict(state.facts), "species": selector.types}
-        rows.append(about | {"populations": shares})
+        rows.append(about | {"units": state.units, "populations": shares})
     record = {
         "format": RECORD_FORMAT,
         "names": dict(zip(found, final, strict=True)),

@@ -25,6 +25,7 @@ class StateFrames(NamedTuple):
     frames: Sequence[Frame]
     species: Species | None = None
     facts: Mapping[str, float] = {}
+    units: str | None = None  # of those and of the frames, by name
 
 
 class Ball(NamedTuple):

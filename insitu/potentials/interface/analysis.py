@@ -101,7 +101,7 @@ class InterfaceProfiles(NamedTuple):
             ),
         }
         for name, table in tables.items():
-            with writing(Path(folder, f"{name}.csv")) as temporary:
+            with writing(Path(folder, f"{name}.csv").expanduser()) as temporary:
                 table.to_csv(temporary, index=False, float_format="%.6g")
 
 
@@ -128,7 +128,7 @@ class Interface:
         self.settings = InterfaceSettings.checked(settings, "interface")
         self._committee, self._types, self._out = committee, types, out
         if out is not None:
-            require_unused(Path(out))
+            require_unused(Path(out).expanduser())
         self._frames, self._measure, self._last_step = 0, 0.0, -1
 
     def _begin(self, frame: Frame) -> None:

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from insitu.errors import InputError
 from insitu.frame import Frame
+from insitu.potentials.pairs import nearest_image
 
 _LAYER_THICKNESS = 0.8  # Å
 BELOW_SURFACE = 1.0  # Å: heights begin so far under the outermost layer
@@ -19,11 +20,6 @@ class Placement(NamedTuple):
     depth: NDArray[np.float64]  # the height above the slab, or the radius in the tube
     normal: NDArray[np.float64]  # away from the solid
     lateral: NDArray[np.float64]  # (points, 2), as fractions of the map
-
-
-def nearest_image(vectors: NDArray, frame: Frame) -> NDArray[np.float64]:
-    fractions = vectors @ np.linalg.inv(frame.box)
-    return (fractions - np.rint(fractions) * frame.periodic) @ frame.box
 
 
 def _in_one_piece(frame: Frame, rows: NDArray) -> NDArray[np.float64]:

@@ -112,13 +112,19 @@ def train(
 ) -> Training:
     """Train a committee into a folder. The same call takes up a training that was cut short.
 
-    Energies and forces are fitted, and stresses where the frames have them.
+    Energies and forces are fitted, and stresses where the frames have them. Of many frames, the
+    committee adds those on which it disagrees most, as in Schran et al., PNAS 118, e2110077118
+    (2021). docs/potential-model.md gives the loss.
 
     Args:
         held_out: the frames for stopping and calibration. By default up to a tenth of `examples`.
         start: a committee from an earlier training, whose weights are fitted further.
         keep_weights: False takes only the functions and sizes of `start`.
-        settings: those of `TrainingSettings`.
+        settings: those of `TrainingSettings`, such as `members`, `max_frames` and `final_steps`.
+
+    Example:
+        >>> examples = insitu.potentials.read_source("OUTCAR").examples
+        >>> committee = insitu.potentials.train(examples, "model").committee
     """
     folder = Path(out).expanduser()
     begun = read_record(folder / RECORD).get("settings")

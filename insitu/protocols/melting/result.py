@@ -1,21 +1,17 @@
 """`MeltingPoint`, the `Slab`s that it rests on, and the file that holds both."""
 
 import math
-from dataclasses import asdict, dataclass, field
-from os import PathLike
-from pathlib import Path
-from typing import Any, Self
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
-from insitu.series.checks import Array, reading_record
+from insitu.protocols.stored import UNFINISHED, StoredResult
+from insitu.series.checks import Array
 from insitu.series.estimate import Estimate
-from insitu.storage import read_versioned_json, write_versioned_json
 from insitu.units import unit_of
 
-RECORD, FORMAT = "melting.json", 1
 QUANTITIES = ("temperature", "latent_heat", "crystal_density", "melt_density")
-UNFINISHED = Estimate.unavailable("the run has not finished")
 STEEPEST_GAIN = 1.2
 
 _FREE_RANGE = 0.13
@@ -86,7 +82,7 @@ class Slab:
 
 
 @dataclass
-class MeltingPoint:
+class MeltingPoint(StoredResult):
     """What `melting_point` found. Numbers are in the force field's units.
 
     Attributes:
@@ -101,7 +97,14 @@ class MeltingPoint:
         counted: the indices of those that the result rests on.
         note: why the error is larger than was asked for, if it is.
         setup: what must stay the same for the folder to be continued.
+
+    Example:
+        >>> m = insitu.MeltingPoint.load("tm")
+        >>> print(m.temperature, m.unit("temperature"))
+        1325.0 ± 4.2 K
     """
+
+    _FILE, _NOUN, _ESTIMATES = "melting.json", "a melting point", QUANTITIES
 
     pressure: float
     units: str
@@ -137,27 +140,6 @@ class MeltingPoint:
         lines = [f"{name:<16} {text}" for name, text in self.facts().items()]
         return "\n".join([*lines, *filter(None, [self.note])])
 
-    def to_dict(self) -> dict[str, Any]:
-        """Return plain JSON data."""
-        return asdict(self) | {name: getattr(self, name).to_dict() for name in QUANTITIES}
-
     @classmethod
-    def from_dict(cls, record: dict[str, Any]) -> Self:
-        """Invert `to_dict`."""
-        with reading_record("a melting point"):
-            values: dict[str, Any] = record | {
-                name: Estimate.from_dict(record[name]) for name in QUANTITIES
-            }
-            values["slabs"] = [Slab(**slab) for slab in record["slabs"]]
-            return cls(**values)
-
-    def save(self, folder: Path) -> None:
-        """Write the folder's record."""
-        write_versioned_json(folder / RECORD, FORMAT, self.to_dict())
-
-    @classmethod
-    def load(cls, folder: str | PathLike[str]) -> Self:
-        """Read the folder that `melting_point` wrote, or is writing."""
-        record = read_versioned_json(Path(folder).expanduser() / RECORD, FORMAT)
-        del record["format"]
-        return cls.from_dict(record)
+    def _revived(cls, record: dict[str, Any]) -> dict[str, Any]:
+        return super()._revived(record) | {"slabs": [Slab(**slab) for slab in record["slabs"]]}

@@ -10,12 +10,11 @@ from numpy.typing import NDArray
 
 from insitu.engines.driver import engine_for
 from insitu.engines.forces import AnySystem, SystemChoice, identity_of
-from insitu.errors import InputError, listing
 from insitu.frame import Frame
 from insitu.progress import Progress, silent
 from insitu.protocols.melting.bench import Bench
 from insitu.protocols.melting.cell import CrystalCell, crystal_frame
-from insitu.protocols.melting.result import RECORD, MeltingPoint
+from insitu.protocols.melting.result import MeltingPoint
 from insitu.protocols.melting.search import MeltingRequest, Search
 
 
@@ -40,15 +39,16 @@ def melting_point(
     seed: int = 1,
     progress: Progress = silent,
 ) -> MeltingPoint:
-    """Find the temperature at which a crystal and its melt coexist.
+    r"""Find the temperature at which a crystal and its melt coexist.
 
     A slab of the unstrained crystal is held in its melt by setting
 
-        T = T₀ exp(g (x - x₀)),
+    .. math:: T = T_0 \, e^{g (x - x_0)}
 
-    where x is the share of molecules labelled solid. The slab then neither grows nor shrinks on
-    average, so the mean of T is the melting point. This is interface pinning (Pedersen, JCP 139,
-    104102) with the temperature in place of a force. Under MPI, every rank calls it.
+    where :math:`x` is the share of molecules labelled solid. The slab then neither grows nor
+    shrinks on average, so the mean of :math:`T` is the melting point. This is the interface pinning
+    of Pedersen, J. Chem. Phys. 139, 104102 (2013), with the temperature in place of a force. Under
+    MPI, every rank calls it.
 
     Args:
         system: a `ForceField`, a `System` or a `Committee`, with one kind of molecule.
@@ -102,13 +102,7 @@ def run_melting(
     size = int(bench.slab_counts.prod()) * cell.molecules
     result = MeltingPoint(request.pressure, bench.field.units, size, setup)
     folder = None if out is None else Path(out).expanduser().absolute()
-    if folder and (folder / RECORD).exists():
-        result = MeltingPoint.load(folder)
-        if changed := [key for key, value in setup.items() if result.setup.get(key) != value]:
-            raise InputError(
-                f"{folder} holds a melting point with other settings for {listing(changed)}: "
-                "choose another folder"
-            )
+    result = (folder and result.begun_in(folder)) or result
     return Search(bench, request, result, folder, progress).run(), bench.ranks.is_root
 
 

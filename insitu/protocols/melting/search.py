@@ -18,7 +18,8 @@ from insitu.protocols.melting import pinning
 from insitu.protocols.melting.bench import Bench, SetbackError
 from insitu.protocols.melting.evidence import FEWEST_SLABS, Evidence
 from insitu.protocols.melting.phases import properties
-from insitu.protocols.melting.result import QUANTITIES, UNFINISHED, MeltingPoint, Slab
+from insitu.protocols.melting.result import QUANTITIES, MeltingPoint, Slab
+from insitu.protocols.stored import UNFINISHED
 from insitu.series import Estimate
 from insitu.series.pinned import FEWEST_RELAXATIONS
 from insitu.settings import Settings

@@ -41,12 +41,8 @@ class Journal:
     def __init__(
         self, path: Path, slots: Sequence[Slot], most_steps: int, on_piece: Callable[[], None]
     ) -> None:
-        self._path, self._slots, self._most_steps, self._on_piece = (
-            path,
-            slots,
-            most_steps,
-            on_piece,
-        )
+        self._path, self._slots = path, slots
+        self._most_steps, self._on_piece = most_steps, on_piece
         self.pieces: dict[str, MeltPiece] = {}
         self._decisions: dict[str, Any] = {}
         whole, newline, _ = path.read_bytes().rpartition(b"\n") if path.exists() else (b"",) * 3

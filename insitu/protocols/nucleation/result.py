@@ -1,28 +1,21 @@
 """`NucleationRate`, and the file that holds it."""
 
 import math
-from dataclasses import asdict, dataclass, field
-from os import PathLike
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
-from insitu.series.checks import reading_record
+from insitu.protocols.stored import UNFINISHED, StoredResult
 from insitu.series.estimate import Estimate
-from insitu.storage import read_versioned_json, write_versioned_json
 from insitu.units import unit_of
 
 if TYPE_CHECKING:
     import pandas as pd
 
-RECORD, FORMAT = "nucleation.json", 1
-UNFINISHED = Estimate.unavailable("the run has not finished")
-
-_ESTIMATES = "rate", "critical_size"
 _TO_SI = {"metal": 1e42, "real": 1e45}
 
 
 @dataclass
-class NucleationRate:
+class NucleationRate(StoredResult):
     """What `nucleation_rate` found. Numbers are in the force field's units.
 
     Attributes:
@@ -43,7 +36,14 @@ class NucleationRate:
         histories: the steps and the sizes along each.
         notes: what the reader of the rate should know.
         setup: what must stay the same for the folder to be continued.
+
+    Example:
+        >>> r = insitu.NucleationRate.load("rate")
+        >>> print(r.rate.value, r.rate_unit)
+        2e-07 σ⁻³ τ⁻¹
     """
+
+    _FILE, _NOUN, _ESTIMATES = "nucleation.json", "a nucleation rate", ("rate", "critical_size")
 
     temperature: float
     pressure: float | None
@@ -75,7 +75,10 @@ class NucleationRate:
 
     @property
     def committor(self) -> "pd.DataFrame":
-        """By size: the `flux` to it, and the `committor`, the share of that which crystallises."""
+        r"""By size, the `flux` that reaches it and the `committor`, the share that crystallises.
+
+        .. math:: p_B(n) = J / \Phi(n)
+        """
         import pandas as pd
 
         table = pd.DataFrame({"flux": self.flux}).rename_axis("size")[self.basin + 1 :]
@@ -116,20 +119,3 @@ class NucleationRate:
         return "\n".join(
             [*(f"{key:<14} {text}" for key, text in self.facts().items()), *self.notes]
         )
-
-    def to_dict(self) -> dict[str, Any]:
-        """Return plain JSON data."""
-        return asdict(self) | {name: getattr(self, name).to_dict() for name in _ESTIMATES}
-
-    def save(self, folder: Path) -> None:
-        """Write the folder's record."""
-        write_versioned_json(folder / RECORD, FORMAT, self.to_dict())
-
-    @classmethod
-    def load(cls, folder: str | PathLike[str]) -> Self:
-        """Read the folder that `nucleation_rate` wrote, or is writing."""
-        record = read_versioned_json(Path(folder).expanduser() / RECORD, FORMAT)
-        del record["format"]
-        with reading_record("a nucleation rate"):
-            record |= {name: Estimate.from_dict(record[name]) for name in _ESTIMATES}
-            return cls(**record)

@@ -27,7 +27,7 @@ from insitu.progress import Progress, silent
 from insitu.protocols.nucleation import summary, supercooling
 from insitu.protocols.nucleation.journal import Journal, OutOfSteps, here
 from insitu.protocols.nucleation.melt import Melt, damping_steps
-from insitu.protocols.nucleation.result import RECORD, NucleationRate
+from insitu.protocols.nucleation.result import NucleationRate
 from insitu.protocols.nucleation.search import SAMPLING, RateRequest, RateSearch
 from insitu.protocols.nucleation.walkers import START, NoRate, Walkers
 from insitu.protocols.starting import MELT, starting_frame
@@ -40,9 +40,8 @@ from insitu.trajectories import read
 JOURNAL, _LOCK = "journal.jsonl", ".lock"
 
 _COMPACT = 0.6  # the threshold of the default count, at which nuclei have fewer stray arms
-_SHELLS = np.array(
-    [0.8, 0.98, 1.05, 1.25]
-)  # in spacings: where the two kinds of melt have their peak
+# In spacings: where the two kinds of melt have their peak.
+_SHELLS = np.array([0.8, 0.98, 1.05, 1.25])
 _FEWEST_SITES, _VOLUMES = 100, 20
 _SETTLING_STEPS, _SETTLING_SHARE = 100_000, 1e-3  # the least that is allowed; of `max_steps`
 _SAVE_SECONDS = 10
@@ -68,14 +67,15 @@ def nucleation_rate(
     seed: int = 1,
     progress: Progress = silent,
 ) -> NucleationRate:
-    """Find how often a supercooled melt nucleates a crystal, per volume and time.
+    r"""Find how often a supercooled melt nucleates a crystal, per volume and time.
 
-    Forward flux sampling (Allen, Warren and ten Wolde, Phys. Rev. Lett. 94, 018104, 2005) takes
-    the flux Φ of the largest cluster from the melt to a small size, and multiplies it by the
-    probability of getting from each size to the next:
+    Forward flux sampling, by Allen, Warren and ten Wolde, Phys. Rev. Lett. 94, 018104 (2005), takes
+    the flux :math:`\Phi` per volume of the largest cluster from the melt to a small size, and
+    multiplies it by the probability of getting from each size to the next:
 
-        J = Φ(n₀) Π_i P(n_(i+1) | n_i) / V
+    .. math:: J = \Phi(n_0) \prod_i P(n_{i+1} \mid n_i)
 
+    Clusters that jump over a size are treated as by Haji-Akbari, J. Chem. Phys. 149, 072303 (2018).
     Where waiting for crystals is cheaper, it waits. Under MPI every rank calls it, takes shots,
     and gets the result.
 
@@ -177,16 +177,9 @@ def _digest(frame: Frame, pressure: float | None) -> str:
 
 
 def _claim(folder: Path, result: NucleationRate, stack: ExitStack) -> None:
-    if (folder / RECORD).exists():
-        old = NucleationRate.load(folder).setup
-        if changed := [key for key, value in result.setup.items() if old.get(key) != value]:
-            raise InputError(
-                f"{folder} holds a rate with other settings for {listing(changed)}: "
-                "choose another folder"
-            )
-    elif folder.is_dir() and any(not file.name.startswith(".") for file in folder.iterdir()):
-        raise InputError(f"{folder} holds other files: choose an empty or a new folder")
-    else:
+    if not result.begun_in(folder):
+        if folder.is_dir() and any(not file.name.startswith(".") for file in folder.iterdir()):
+            raise InputError(f"{folder} holds other files: choose an empty or a new folder")
         result.save(folder)
     if not stack.enter_context(locked(folder / _LOCK)):
         raise InputError(f"another process is working in {folder}")
