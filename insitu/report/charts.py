@@ -99,6 +99,7 @@ class Chart:
 
     Attributes:
         shape: "wide" has steps on its x axis, and "map" is a plane of state points.
+        is_counted: whether the x axis has a tick at each whole number, and no others.
     """
 
     title: str
@@ -108,6 +109,7 @@ class Chart:
     limits: tuple[float, float] | None = None
     log: bool = False
     shape: Literal["plain", "wide", "map"] = "plain"
+    is_counted: bool = False
 
     @property
     def mark_opacity(self) -> float:

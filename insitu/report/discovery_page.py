@@ -22,7 +22,6 @@ from insitu.report.colours import SERIES, phase_colours
 from insitu.report.snapshot import Snapshot
 from insitu.report.text import titled
 from insitu.storage import read_versioned_json
-from insitu.units import unit_of
 
 Record = Mapping[str, Any]
 
@@ -125,6 +124,4 @@ def _picture(name: str, phase: Record, colour: str) -> Snapshot:
 
 def _states(title: str, states: list, labels: list[str], folded: bool = False) -> page.Block | None:
     rows = [[s["name"], *(f"{s['populations'][label]:.1%}" for label in labels)] for s in states]
-    held, units = {name: None for state in states for name in state["facts"]}, _units(states)
-    caption = " ".join(f"The {name} is in {unit_of(name, units)}." for name in held if units)
-    return page.table(title, ["state", *labels], rows, caption=caption, folded=folded)
+    return page.table(title, ["state", *labels], rows, folded=folded)

@@ -68,6 +68,8 @@ def draw(chart: Chart, ax: "Axes | None" = None, stills: Sequence[Snapshot] = ()
     if chart.shape == "wide":
         bottom.locator_params(axis="x", nbins=6, integer=True)
         bottom.xaxis.set_major_formatter("{x:,.0f}")
+    if chart.is_counted:
+        bottom.locator_params(axis="x", integer=True, min_n_ticks=1)
     figure.align_ylabels(column)
     return figure
 

@@ -71,7 +71,8 @@ def _lines(coexistence: "pd.DataFrame", colours: dict[str, str], units: str) -> 
     """Each line between the edges of its band. A metastable one has its crystal's colour."""
     from insitu.diagrams.equilibrium.survival import MELT
 
-    yield Series.key("± standard error", width=0.4)
+    if len(coexistence):
+        yield Series.key("± standard error", width=0.4)
     for (phase, other), own in coexistence.groupby(["phase", "other"]):
         name = f"{phase} melts" if other == MELT else f"{phase} and {other} coexist"
         tint = colours.get(str(phase), MUTED) if other == MELT else MUTED
@@ -87,7 +88,7 @@ def _lines(coexistence: "pd.DataFrame", colours: dict[str, str], units: str) -> 
             hints = [
                 text
                 for one in rows
-                for text in (*(f"{name}\n{maps.where(points[n], units)}" for n in one), "")
+                for text in (*(f"{name}{remark}\n{maps.where(points[n], units)}" for n in one), "")
             ]
             line = _joined([states[one] for one in rows])
             yield Series(name + remark, *line, colour, style, width, hints=hints)

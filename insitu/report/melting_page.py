@@ -6,11 +6,16 @@ import numpy as np
 
 from insitu.protocols.melting.result import MeltingPoint, Slab
 from insitu.report import page
-from insitu.report.charts import Chart, ChartPanel, Series, line
+from insitu.report.charts import Chart, ChartPanel, Mark, Series, line
 from insitu.report.colours import ALARM, INK, MUTED, SERIES, phase_colours
 from insitu.report.text import ENGINES
+from insitu.series import Estimate
 
 _MOST_POINTS = 2000  # of one slab's history
+_CAPTION = (
+    "A slab is a crystal that is held in contact with its melt, by raising the temperature when it "
+    "grows. Its mean temperature is the melting point, here with one standard error."
+)
 
 
 def melting_page(found: MeltingPoint) -> page.Page:
@@ -63,7 +68,7 @@ def _profile(found: MeltingPoint) -> Chart | None:
             densities.append(line(f"{name} alone", ends, level, colour=colours[phase], line="dash"))
     panels = [
         ChartPanel("share of the molecules", shares, limits=(0, 1.02), height=1.4, legend=True),
-        ChartPanel(f"density ({found.unit('density')})", densities, height=1.2, legend=True),
+        ChartPanel(f"number density ({found.unit('density')})", densities, height=1.2, legend=True),
     ]
     title = f"The phases across the box, in slab {found.slabs.index(slab) + 1}"
     return Chart(title, f"position, with the crystal centred ({found.unit('length')})", panels)
@@ -84,15 +89,14 @@ def _slabs(found: MeltingPoint) -> Chart | None:
         line("each, with its standard error", numbers, values, colour=SERIES[0], **points),
     ]
     title = f"melting point ({found.unit('temperature')})"
-    return Chart(
-        "The slabs that count", "slab", [ChartPanel(title, series, height=2.6, legend=True)]
-    )
+    panel = ChartPanel(title, series, height=2.6, legend=True)
+    return Chart("The slabs that count", "slab", [panel], is_counted=True)
 
 
 def _history(found: MeltingPoint) -> Chart | None:
     temperatures: list[Series] = []
     shares: list[Series] = []
-    start, named = 0, set()
+    start, named, marks = 0, set(), []
     for number, slab in enumerate(found.slabs):
         if slab.steps:
             name, colour = _verdict(found, number, slab)
@@ -101,6 +105,10 @@ def _history(found: MeltingPoint) -> Chart | None:
             style = {"colour": colour, "groups": [name]}
             temperatures.append(line(shown, steps, np.exp(slab.walk[rows]), **style))
             shares.append(line("", steps, np.take(slab.shares, rows), **style))
+            label = f"slab {number + 1}"
+            marks.insert(
+                0, Mark(start, start, label, f"{label}: {name}", MUTED)
+            )  # the later label wins
             start += slab.steps
             named.add(name)
     if not start:
@@ -112,7 +120,7 @@ def _history(found: MeltingPoint) -> Chart | None:
         ChartPanel(f"set T ({found.unit('temperature')})", temperatures, height=1.6, legend=True),
         ChartPanel("share of crystal", shares, limits=(0, 1)),
     ]
-    return Chart("Slab after slab", "steps in contact", panels, shape="wide")
+    return Chart("Slab after slab", "steps in contact", panels, marks, (0, start), shape="wide")
 
 
 def _verdict(found: MeltingPoint, number: int, slab: Slab) -> tuple[str, str]:
@@ -126,15 +134,9 @@ def _verdict(found: MeltingPoint, number: int, slab: Slab) -> tuple[str, str]:
 
 def _table(found: MeltingPoint) -> page.Block | None:
     unit = found.unit("temperature")
-    columns = ["slab", f"built at ({unit})", "steps", f"melting point ({unit})"]
-    rows = [
-        [
-            n + 1,
-            slab.guess,
-            slab.steps,
-            *(slab.estimate or [math.nan] * 2),
-            _verdict(found, n, slab)[0],
-        ]
-        for n, slab in enumerate(found.slabs)
-    ]
-    return page.table("Slabs", [*columns, f"standard error ({unit})", "outcome"], rows)
+    columns = ["slab", f"built at T ({unit})", "steps", f"melting point ({unit})", "outcome"]
+    rows = []
+    for n, slab in enumerate(found.slabs):
+        own = Estimate(slab.estimate[0], slab.estimate[1]) if slab.estimate else None
+        rows.append([n + 1, slab.guess, slab.steps, own, _verdict(found, n, slab)[0]])
+    return page.table("Slabs", columns, rows, caption=_CAPTION)

@@ -12,6 +12,20 @@ from insitu.report.text import ENGINES
 from insitu.units import state_of
 
 _SHOWN = 3  # critical sizes, up to which the curves are drawn
+_SIZE = "size of the largest cluster (sites)"
+_HEADS = {
+    "round": "round",
+    "size": "size (sites)",
+    "shots": "shots",
+    "successes": "successes",
+    "jumped": "share that was there already",
+    "probability": "probability of getting here",
+    "steps": "steps",
+}
+_CAPTION = (
+    "A shot is a trial run from the interface before. A round's first row counts stretches of the "
+    "plain melt instead, and how often they reached that size."
+)
 
 
 def nucleation_page(found: NucleationRate) -> page.Page:
@@ -23,19 +37,17 @@ def nucleation_page(found: NucleationRate) -> page.Page:
     notes = [withheld and f"There is no rate: {withheld}.", *found.notes]
     if found.paths:
         notes.append(
-            f"{', '.join(found.paths)} are whole paths from the melt to the crystal. Open one in "
-            "OVITO, and colour by Structure Type or by cluster."
+            f"Whole paths from the melt to the crystal are in {', '.join(found.paths)}. Open one "
+            "in OVITO, and colour by Structure Type or by cluster."
         )
     charts = {name: page.chart(chart) for name, chart in nucleation_charts(found).items()}
-    columns = ["round", "size", "shots", "successes", "jumped", "probability", "steps"]
-    rows = [["" if row[name] is None else row[name] for name in columns] for row in found.stages]
-    title = "Interfaces (a round's first row counts legs of the melt, and their crossings)"
+    rows = [[row[name] for name in _HEADS] for row in found.stages]
     blocks = [
         page.facts(facts),
         *map(page.note, filter(None, notes)),
         page.side_by_side(charts.get("flux"), charts.get("committor")),
         charts.get("paths"),
-        page.table(title, columns, rows),
+        page.table("Interfaces", list(_HEADS.values()), rows, caption=_CAPTION),
     ]
     report.add("main", blocks)
     return report
@@ -58,13 +70,13 @@ def nucleation_charts(found: NucleationRate) -> dict[str, Chart]:
             name = "rate, with its 95% interval"
             curves.append(line(name, ends, [rate.value] * 2, colour=ALARM, interval=band))
         panel = ChartPanel(f"flux ({found.rate_unit})", curves, log=True, height=2.6, legend=True)
-        charts["flux"] = Chart("How often a cluster gets to each size", "sites", [panel])
+        charts["flux"] = Chart("How often a cluster gets to each size", _SIZE, [panel])
         if rate.available:
             dashes = {"colour": MUTED, "line": "dash", "hints": ["critical size"] * 2}
             half = line("critical size", [critical.value] * 2, [0, 1], **dashes)
             curves = [line("committor", sizes, rate.value / flux, width=1.8), half]
             panel = ChartPanel("committor", curves, limits=(0, 1.02), height=2.6, legend=True)
-            charts["committor"] = Chart("The share that goes on to crystallise", "sites", [panel])
+            charts["committor"] = Chart("The share that goes on to crystallise", _SIZE, [panel])
     if found.histories:
         drawn = zip(found.paths or cycle([""]), found.histories, cycle(SERIES), strict=False)
         curves = [line(name, *history, colour=colour) for name, history, colour in drawn]

@@ -90,7 +90,7 @@ def _x_axis(chart: Chart) -> Spec:
     if chart.shape == "wide":
         axis |= {"tickformat": ",d", "hoverformat": ",d", "showspikes": True, "spikemode": "across"}
         axis |= {"spikethickness": 1, "spikecolor": MUTED, "spikedash": "solid"}
-    return axis
+    return axis | ({"dtick": 1} if chart.is_counted else {})
 
 
 def _y_axis(panel: ChartPanel, chart: Chart) -> Spec:
@@ -112,7 +112,9 @@ def _axis(limits: tuple[float, float] | None, log: bool, values: list[Array]) ->
         if high >= 100 * low:
             axis["dtick"] = 1
         else:  # 1, 2 and 5, unless the range is so short that it might hold none of them
-            axis |= {"tickformat": "~g"} | ({"dtick": "D2"} if high > 5 * low else {})
+            axis |= {"tickformat": "~g" if high > 1e-3 else "~e"} | (
+                {"dtick": "D2"} if high > 5 * low else {}
+            )
     else:
         axis |= {"minexponent": 5, "separatethousands": True}
     return axis | ({"range": list(map(float, limits))} if limits else {})

@@ -12,16 +12,18 @@ from insitu.potentials.scores import ForceComparison, rms
 from insitu.potentials.training.learning import Round
 from insitu.potentials.validation import Validation
 from insitu.report import page
-from insitu.report.charts import Series, line
-from insitu.report.colours import MUTED
+from insitu.report.charts import Array, Series, line
+from insitu.report.colours import MUTED, SERIES
 from insitu.report.potential_page import figure, score, write_page
 
 _MOST_POINTS = 2000
 _RELIABILITY_GROUPS = 10
+_FAINT, _MARGIN = 0.01, 1.3  # a spectrum is drawn a little beyond where it falls to this share
+_LAST_FIT: dict[str, Any] = {"line": None, "marker": "square"}
 _SCORE_NAMES = {"force": "Force score", "rdf": "RDF score", "vdos": "VDOS score"}
 _FORCE_KEY = (
-    "Errors are root mean squares against the reference, for forces of one component. The "
-    "disagreement is the members' standard deviation of a force component."
+    "Errors are root mean squares against the reference. Those of forces are per component, and so "
+    "is the disagreement, which is the standard deviation among the committee's members."
 )
 
 
@@ -38,18 +40,16 @@ def write_training_report(
         "Members": str(committee.members),
     }
 
-    def curves(field: str) -> list[Series]:
+    def curves(field: str, colour: str = SERIES[0]) -> list[Series]:
         name, frames = field.replace("_", " "), [past.frames for past in rounds]
         values = [1e3 * getattr(past, field) for past in rounds]
-        earlier = [line(name, frames[:-1], values[:-1], marker="circle")] if frames[:-1] else []
-        return [
-            *earlier,
-            line(f"{name}, last fit", frames[-1:], values[-1:], line=None, marker="square"),
-        ]
+        earlier = line(name, frames[:-1], values[:-1], colour=colour, marker="circle")
+        final = line(f"{name}, last fit", frames[-1:], values[-1:], colour=colour, **_LAST_FIT)
+        return [earlier, final] if frames[:-1] else [final]
 
-    forces = [*curves("force_error"), *curves("disagreement")]
+    forces = [*curves("force_error"), *curves("disagreement", SERIES[1])]
     figures = [
-        figure("Forces on held-out frames", "training frames", "RMS error (meV/Å)", forces),
+        figure("Forces on held-out frames", "training frames", "root mean square (meV/Å)", forces),
         figure(
             "Energies on held-out frames",
             "training frames",
@@ -70,9 +70,10 @@ def write_validation_report(path: Path, found: Validation) -> None:
     for kind in (kind for kind in axes if kind in scores):
         reference, run = getattr(found.reference, kind), getattr(found.run, kind)
         for name, values in reference.y.items():
+            shown = slice(_extent(values, run.y[name]) if kind == "vdos" else None)
             traces = [
-                line("committee", run.x, run.y[name]),
-                line("reference", reference.x, values, line="dash", colour=MUTED),
+                line("committee", run.x[shown], run.y[name][shown]),
+                line("reference", reference.x[shown], values[shown], line="dash", colour=MUTED),
             ]
             title = f"{kind.upper()} of {name}, with a score of {scores[kind][name]:.1f}"
             figures.append(figure(title, *axes[kind], traces))
@@ -91,6 +92,12 @@ def write_validation_report(path: Path, found: Validation) -> None:
     crystal = page.table("Crystal at 0 K", *found.crystal_table())
     notes = found.notes() + [_FORCE_KEY] * bool(found.forces)
     write_page(path, title, facts | found.facts(), notes, figures, crystal)
+
+
+def _extent(*spectra: Array) -> int:
+    """The points worth drawing. Heavy atoms fill only a small part of the range."""
+    last = max(np.flatnonzero(one >= _FAINT * one.max()).max(initial=0) for one in spectra)
+    return int(_MARGIN * last) + 2
 
 
 def _force_figures(forces: ForceComparison, committee: Committee) -> Iterator[Any]:

@@ -16,7 +16,7 @@ from insitu.report.potential_page import figure, heat_map, score, write_page
 _LEVELS = {
     "Density": ("density (g/cm³)", ("density", "hydrogen_density")),
     "Free energy": ("free energy (kT)", ("free_energy",)),
-    "Force error": ("RMS error (eV/Å)", ("force_error",)),
+    "Force error": ("estimated error (eV/Å)", ("force_error",)),
     "Force disagreement": ("disagreement (eV/Å)", ("force_disagreement",)),
 }
 _MAP_AXES = {
@@ -71,7 +71,7 @@ def write_interface_report(
         heat_map("Orientation", x_title, y_title, x, cosines, shares, "probability density")
     )
 
-    notes = []
+    notes = ["The hydrogen density is that of the water which its hydrogen atoms stand for."]
     if diffusion["parallel"].notna().any():
         names = "parallel", "perpendicular"
         traces = beside(

@@ -27,7 +27,7 @@ def write_page(
 ) -> None:
     report = page.Page(title)
     report.add(
-        "main", [page.facts(facts), *map(page.note, notes), table, page.side_by_side(*figures)]
+        "main", [page.facts(facts), *map(page.note, notes), page.side_by_side(*figures), table]
     )
     report.write(path)
 

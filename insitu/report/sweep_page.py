@@ -38,6 +38,10 @@ _KEY = (
     "heat capacity. A cell has two colours where paths ended in different phases. Error bars are "
     "one standard error."
 )
+_EQUILIBRIUM_KEY = (
+    " On the equilibrium map, a field is the phase of least free energy, and is paler where that "
+    "is undecided. The markers on it show what cooling the melt gave, which may be metastable."
+)
 _STOPS = {"converged": "convergence", "transition": "a transition", "limit": "the limit on steps"}
 
 
@@ -103,7 +107,7 @@ def _system(
     along = {cuts.name(*choice): cuts.chart(*choice) for choice in cuts.choices()}
     return [
         page.side_by_side(menu("Map", system_maps(sweep, system)), menu("Cut", along)),
-        page.note(_KEY),
+        page.note(_KEY + _EQUILIBRIUM_KEY * (system in sweep.compared)),
         page.heading("Runs"),
         page.choice("Run", runs, opens_runs=True),
     ]

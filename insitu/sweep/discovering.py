@@ -9,6 +9,7 @@ from insitu.phases.discovery.pieces import StateFrames
 from insitu.sweep import store
 from insitu.sweep.workspace import relabel
 from insitu.trajectories import read
+from insitu.units import state_of
 
 
 def states_in(folder: Path) -> list[StateFrames]:
@@ -19,7 +20,8 @@ def states_in(folder: Path) -> list[StateFrames]:
             facts = {key: getattr(point, key) for key in ("temperature", header.axis)}
             frames: Sequence[Frame] = read(job / store.FRAMES)  # type: ignore[assignment]
             species, units = header.species.get(point.system), header.units.get(point.system)
-            states.append(StateFrames(str(point), frames, species, facts, units))
+            name = str(point).replace(point.state, state_of(facts, units)) if units else str(point)
+            states.append(StateFrames(name, frames, species, facts, units))
     return sorted(states, key=lambda state: list(state.facts.values())[::-1])
 
 

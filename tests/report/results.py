@@ -74,7 +74,7 @@ def discovery(folder):
     cell |= {"parameters": [3.61] * 3 + [90.0] * 3, "fractions": [[0.0, 0.0, 0.0]]}
     phases = {"fcc": look | {"state": 0, "cell": cell}, "liquid": look | {"state": 1, "cell": None}}
     states = [
-        {"name": f"copper, heating, T = {t}, P = {p}", "units": "metal"}
+        {"name": f"copper, heating, T = {t} K, P = {p} bar", "units": "metal"}
         | {"facts": {"temperature": t, "pressure": p}}
         | {"populations": {"fcc": t < 1300, "liquid": t > 1300, "unknown": 0}}
         for p in (0, 5000)

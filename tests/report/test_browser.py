@@ -233,7 +233,9 @@ def test_an_equilibrium_diagram(browser, tmp_path):
 
 def test_a_melting_point(browser, tmp_path):
     browser.open(write_report(examples.melting_point(), tmp_path / "melting.html"))
-    require_words(browser, "1325.0 ± 4.2 K", "it melted", "Slab after slab")
+    require_words(browser, "1325.0 ± 4.2 K", "it melted", "Slab after slab", "eV per molecule")
+    assert texts(browser, ".grid > :last-child .xtick text") == ["2", "3"]
+    assert "slab 3" in texts(browser, ".wide .annotation-text")
     hints = browser.hover(".grid > :last-child .plain", 2, 1321)
     assert any(hint.endswith("melting point: 1321 ± 6 K") for hint in hints)
 
@@ -249,7 +251,7 @@ def test_the_training_of_a_committee(browser, tmp_path):
     write_training_report(tmp_path / "page.html", *results.training(), ["Learning ended."])
     browser.open(tmp_path / "page.html")
     require_words(browser, "91.0 of 100", "60.0 meV/Å", "RMS error (meV/atom)", "Learning ended.")
-    assert "force errorRMS error: 120 meV/Å" in browser.hover(".plain", 20, 120)
+    assert "force errorroot mean square: 120 meV/Å" in browser.hover(".plain", 20, 120)
 
 
 def test_the_validation_of_a_committee(browser, tmp_path):
@@ -257,6 +259,7 @@ def test_the_validation_of_a_committee(browser, tmp_path):
     browser.open(tmp_path / "page.html")
     require_words(browser, "RDF score", "r (Å)", "wavenumber (cm⁻¹)", "density (g/cm³)")
     require_words(browser, "committee (eV/Å)", "committee (bar)", "true error (meV/Å)")
+    assert browser.value("document.querySelectorAll('.plain')[1]._fullLayout.xaxis.range[1]") < 500
     cells = texts(browser, "td")
     assert cells[:3] == ["a (Å)", "–", "3.6100"] and {"alpha (°)", "C44 (GPa)"} <= {*cells}
 

@@ -129,7 +129,8 @@ class MeltingPoint(StoredResult):
         facts = {"pressure": f"{self.pressure:g} {self.unit('pressure')}"}
         for name, key in zip(names, QUANTITIES, strict=True):
             estimate = getattr(self, key)
-            facts[name] = f"{estimate} {self.unit(key)}" if estimate.available else str(estimate)
+            unit = self.unit(key) + " per molecule" * (key == "latent_heat")
+            facts[name] = f"{estimate} {unit}" if estimate.available else str(estimate)
             if not self.temperature.available:
                 break
             if key == "temperature":

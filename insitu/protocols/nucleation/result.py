@@ -110,7 +110,7 @@ class NucleationRate(StoredResult):
             "critical size": "{:.0f} sites ({:.0f} to {:.0f})".format(
                 self.critical_size.value, *self.critical_size.interval
             ),
-            "order": self.order,
+            "solid sites": self.order,
             "method": f"{how}, from {math.floor(self.families)} independent crystals",
             "cost": cost,
         }

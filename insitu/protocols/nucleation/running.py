@@ -36,6 +36,7 @@ from insitu.storage import locked
 from insitu.structure.species import Species, one_site_a_molecule
 from insitu.systems import System
 from insitu.trajectories import read
+from insitu.units import unit_of
 
 JOURNAL, _LOCK = "journal.jsonl", ".lock"
 
@@ -278,9 +279,9 @@ class _Run:
         found = self._journal.decide("start", prepare, elsewhere=True)
         order = melt.order or SolidBonds(crystal=found["crystal"], threshold=_COMPACT)
         if isinstance(order, SolidBonds):
-            order = order.fixed_for(found["spacing"])
+            order, length = order.fixed_for(found["spacing"]), unit_of("length", self._result.units)
             self._result.order = (
-                f"{order.bonds} bonds within {order.cutoff:.3g} with q{order.degree}·"
+                f"{order.bonds} bonds within {order.cutoff:.3g} {length} with q{order.degree}·"
                 f"q{order.degree} {'below' if order.threshold < 0 else 'above'} {order.threshold:g}"
             )
         else:

@@ -89,6 +89,6 @@ function showSnapshot(block, place) {
       draw();
     };
   });
-  element("p", place, "Drag, or use the arrow keys, to turn it. Click a phase to hide it.");
+  element("p", place, "Drag, or use the arrow keys, to turn it. Click a name to hide it.");
   draw();
 }
