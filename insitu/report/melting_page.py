@@ -96,7 +96,7 @@ def _slabs(found: MeltingPoint) -> Chart | None:
 def _history(found: MeltingPoint) -> Chart | None:
     temperatures: list[Series] = []
     shares: list[Series] = []
-    start, named, marks = 0, set(), []
+    start, named, marks = 0, set(), list[Mark]()
     for number, slab in enumerate(found.slabs):
         if slab.steps:
             name, colour = _verdict(found, number, slab)
@@ -106,9 +106,8 @@ def _history(found: MeltingPoint) -> Chart | None:
             temperatures.append(line(shown, steps, np.exp(slab.walk[rows]), **style))
             shares.append(line("", steps, np.take(slab.shares, rows), **style))
             label = f"slab {number + 1}"
-            marks.insert(
-                0, Mark(start, start, label, f"{label}: {name}", MUTED)
-            )  # the later label wins
+            # Where labels collide the first mark wins, and later slabs are the longer ones.
+            marks.insert(0, Mark(start, start, label, f"{label}: {name}", MUTED))
             start += slab.steps
             named.add(name)
     if not start:
