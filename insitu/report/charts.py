@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from insitu.report.colours import INK
 
@@ -99,6 +99,7 @@ class Chart:
 
     Attributes:
         shape: "wide" has steps on its x axis, and "map" is a plane of state points.
+        is_counted: whether the x axis has a tick at each whole number, and no others.
     """
 
     title: str
@@ -108,6 +109,7 @@ class Chart:
     limits: tuple[float, float] | None = None
     log: bool = False
     shape: Literal["plain", "wide", "map"] = "plain"
+    is_counted: bool = False
 
     @property
     def mark_opacity(self) -> float:
@@ -129,3 +131,8 @@ class Chart:
 def strokes(*corners: Array) -> Array:
     """One coordinate of many separate lines or cells: each one's corners, and then a gap."""
     return np.column_stack([*corners, np.full(len(corners[0]), np.nan)]).ravel()
+
+
+def line(name: str, x: ArrayLike, y: ArrayLike, **style: Any) -> Series:
+    """A series of any numbers."""
+    return Series(name, np.asarray(x, float), np.asarray(y, float), **style)

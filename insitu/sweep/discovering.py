@@ -9,6 +9,7 @@ from insitu.phases.discovery.pieces import StateFrames
 from insitu.sweep import store
 from insitu.sweep.workspace import relabel
 from insitu.trajectories import read
+from insitu.units import state_of
 
 
 def states_in(folder: Path) -> list[StateFrames]:
@@ -18,7 +19,9 @@ def states_in(folder: Path) -> list[StateFrames]:
         if result.get("status") == "done":
             facts = {key: getattr(point, key) for key in ("temperature", header.axis)}
             frames: Sequence[Frame] = read(job / store.FRAMES)  # type: ignore[assignment]
-            states.append(StateFrames(str(point), frames, header.species.get(point.system), facts))
+            species, units = header.species.get(point.system), header.units.get(point.system)
+            name = str(point).replace(point.state, state_of(facts, units)) if units else str(point)
+            states.append(StateFrames(name, frames, species, facts, units))
     return sorted(states, key=lambda state: list(state.facts.values())[::-1])
 
 
