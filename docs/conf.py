@@ -23,7 +23,6 @@ highlight_language = "text"
 smartquotes = False  # it would turn the "--" of a flag into a dash
 
 default_role = "code"  # docstrings mark code as Markdown does
-autodoc_default_options = {"members": True}
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
 autodoc_preserve_defaults = True

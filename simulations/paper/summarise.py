@@ -1,9 +1,11 @@
 """Write the tables and figures of docs/reproduction.md, from results/branches.csv.
 
     python simulations/paper/summarise.py
+    python simulations/paper/summarise.py COOLED [EQUILIBRIUM]
 
 Given the folder of a sweep of cooling.toml, it first replaces that table by the sweep's. After
-train_averages.py, it then also counts the metastable states by the paper's own recipe.
+train_averages.py, it then also counts the metastable states by the paper's own recipe. Given that
+of equilibrium_csw.toml too, it draws the stable phases with the cooled states on top.
 """
 
 import sys
@@ -22,6 +24,7 @@ from insitu.report import save_figure
 from insitu.report.charts import Chart, ChartPanel, Series
 from insitu.report.colours import phase_colours
 from insitu.report.drawing import draw
+from insitu.report.equilibrium_map import equilibrium_map
 from insitu.report.maps import PhaseGrid, place
 from insitu.systems.phase_rules import NAMES
 
@@ -37,7 +40,7 @@ PAPER = {
 ETHANOL = "ethanol 0.1"
 PHASES = ("I", "II", "III", "LDL", "HDL")
 COLOURS = phase_colours([*PHASES, "glass", "mixed", "unknown"])
-LANDMARKS = {"temperature": (0.2, 0.5, 0.56, 0.68), "pressure": (0.01, 0.05, 0.14, 0.3)}
+LANDMARKS = {"temperature": (0.2, 0.5, 0.56, 0.68), "pressure": (0.01, 0.05, 0.14, 0.29)}
 SAME_STATE = 0.0051  # in temperature and in pressure
 
 
@@ -123,7 +126,11 @@ def sheet(name: str, columns: int, charts: list[Chart], height: float = 4.0) -> 
 
 def main() -> None:
     if sys.argv[1:]:
-        take_from(open_sweep(sys.argv[1]))
+        take_from(cooled := open_sweep(sys.argv[1]))
+    if sys.argv[2:]:
+        write("coexistence", (stable := open_sweep(sys.argv[2])).coexistence)
+        chart = equilibrium_map(stable, "pure", cooled)
+        save_figure(draw(chart), FIGURES / "reproduction-equilibrium.png")
     runs = pd.read_csv(RESULTS / "branches.csv")
     unseen = runs[~runs["trained_on"]]
     write("agreement", (table := agreement(unseen)).reset_index())

@@ -13,12 +13,13 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+from ase.units import kB
 
 from insitu.potentials import Committee, compare_forces, train
 from insitu.potentials.elements import atoms_of, frame_of
 from insitu.potentials.labelling import label
 from insitu.potentials.structures import read_frames, read_structure
-from insitu.potentials.units import BAR, BOLTZMANN
+from insitu.potentials.units import BAR
 from insitu.potentials.validation import Validation, summarise_source
 from insitu.protocols.committee import FINAL, run_committee
 
@@ -53,7 +54,7 @@ barostat = {"ensemble": "npt", "pressure": 1, "equilibration": 5, "time": 50}
 free = run("reference", reference, start, seed=2, **barostat)
 theirs = summarise_source(free, reach=6.0)
 volumes = np.array([frame.volume for frame in free.frames])
-compressibility = volumes.var() / volumes.mean() / (BOLTZMANN * TEMPERATURE) * BAR
+compressibility = volumes.var() / volumes.mean() / (kB * TEMPERATURE) * BAR
 print(f"the reference's compressibility is {compressibility:.2g} per bar")
 
 for name, frames in (("one-bar", free.frames[::5]), ("one-volume", fixed.frames)):

@@ -22,7 +22,7 @@ from insitu.compute.simd import (
     sqrt,
     store,
 )
-from insitu.potentials.kernels.functions import add_lane_sums, exp, lane_sum
+from insitu.potentials.kernels.functions import add_lane_sums, add_to, exp, lane_sum
 from insitu.potentials.kernels.shell import (
     GAIN,
     SHIFT,
@@ -201,11 +201,6 @@ def angular_values(
 
 
 @step
-def _add_to(memory: Pointer, at: int, vector: Vector) -> None:
-    store(memory, at, load(memory, at) + vector)
-
-
-@step
 def _weigh_triangles(
     zeta: int,
     weights: Pointer,
@@ -231,7 +226,7 @@ def _weigh_triangles(
         by_cosine = weight * ((rising - falling) * zeta + correction)
         for place, term in enumerate((energy, fall, by_cosine)):
             if adds:
-                _add_to(into, at - first + place * LANES, term)
+                add_to(into, at - first + place * LANES, term)
             else:
                 store(into, at - first + place * LANES, term)
 
@@ -287,14 +282,14 @@ def add_angular_gradient(
             sum_z += turn * shell.z[j]
             along = load(partial, mine) - pull + energy * shell.log_slope[row + j]
             store(partial, mine, along - bend * shell.per_length[j])
-            _add_to(partial, mine + LANES, turn * x)
-            _add_to(partial, mine + 2 * LANES, turn * y)
-            _add_to(partial, mine + 3 * LANES, turn * z)
+            add_to(partial, mine + LANES, turn * x)
+            add_to(partial, mine + 2 * LANES, turn * y)
+            add_to(partial, mine + 3 * LANES, turn * z)
         along = energies * load(shell.log_slope, row + block) - falls * length
-        _add_to(shell.along, block, along - bends * load(shell.per_length, block))
-        _add_to(shell.across_x, block, sum_x)
-        _add_to(shell.across_y, block, sum_y)
-        _add_to(shell.across_z, block, sum_z)
+        add_to(shell.along, block, along - bends * load(shell.per_length, block))
+        add_to(shell.across_x, block, sum_x)
+        add_to(shell.across_y, block, sum_y)
+        add_to(shell.across_z, block, sum_z)
         at = end
 
 

@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from insitu.compute.jit import kernel, step
-from insitu.compute.simd import LANES, Pointer, Vector, load, pointer, splat, store
+from insitu.compute.jit import kernel
+from insitu.compute.simd import LANES, load, pointer, splat
+from insitu.potentials.kernels.functions import add_to
 
 
 class BondSlopes(NamedTuple):
@@ -25,11 +26,6 @@ class BondSlopes(NamedTuple):
     touched: NDArray[np.int32]
     slope_start: NDArray[np.int64]
     slopes: NDArray[np.float32]
-
-
-@step
-def _add(memory: Pointer, at: int, vector: Vector) -> None:
-    store(memory, at, load(memory, at) + vector)
 
 
 @kernel
@@ -52,11 +48,11 @@ def responses_from_inputs(
                     y += weight * slope[at + 1]
                     z += weight * slope[at + 2]
                 for axis, pull in enumerate((x, y, z)):
-                    _add(target, (3 * atom + axis) * members + lanes, pull)
-                    _add(target, (3 * other + axis) * members + lanes, 0 - pull)
+                    add_to(target, (3 * atom + axis) * members + lanes, pull)
+                    add_to(target, (3 * other + axis) * members + lanes, 0 - pull)
                     for row in range(3):
                         at = (3 * (atoms + row) + axis) * members + lanes
-                        _add(target, at, pull * -bonds.vectors[bond, row])
+                        add_to(target, at, pull * -bonds.vectors[bond, row])
 
 
 @kernel
@@ -84,4 +80,4 @@ def inputs_from_responses(
                 for k in range(bonds.slope_start[bond + 1] - first):
                     at = 3 * (first + k)
                     change = x * slope[at] + y * slope[at + 1] + z * slope[at + 2]
-                    _add(target, own + inputs[k] * members, change)
+                    add_to(target, own + inputs[k] * members, change)

@@ -1,4 +1,4 @@
-"""Elementary functions of float32 vectors, good to about one part in ten million."""
+"""Sums and elementary functions of float32 vectors, good to about one part in ten million."""
 
 import math
 from typing import Any
@@ -62,6 +62,11 @@ def lane_sum(v: Vector) -> float:
     for at in range(4, LANES, 4):
         a, b, c, d = a + lane(v, at), b + lane(v, at + 1), c + lane(v, at + 2), d + lane(v, at + 3)
     return (a + c) + (b + d)
+
+
+@step
+def add_to(memory: Pointer, at: int, vector: Vector) -> None:
+    store(memory, at, load(memory, at) + vector)
 
 
 @step
