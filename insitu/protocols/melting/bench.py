@@ -30,7 +30,7 @@ _FIRST_HEATING, _HEATING, _HEATINGS = 1.6, 1.25, 16
 _MOLTEN = 0.15  # what is left of a reflection, among molecules that have left their sites
 _SURVIVING = 0.25  # of a reflection in the given cell
 _LARGEST_DISTORTION = 0.15  # of the ratio of two lengths; from bcc to fcc it is 0.35
-_BOILED = 1.7  # times the crystal's volume
+_BOILED = 2.5  # times the crystal's volume. The open melt of CSW has 1.8 times that of II
 _HELD = 0.44  # of a slab stays crystal; the melt next to it soon joins it
 _LAYER = 2.0  # in spacings
 
