@@ -10,6 +10,7 @@ from insitu.report.equilibrium_map import equilibrium_map
 from insitu.series import Estimate
 from insitu.sweep.plan import load_plan
 from tests.diagrams.substance import (
+    PHASES,
     PLAN,
     TRIPLE,
     VARIANTS,
@@ -88,6 +89,20 @@ def test_a_line_that_is_not_founded_is_withheld(tmp_path, fault):
     assert set(sweep.coexistence["phase"]) == {"II"} and sweep.triple_points.empty
     assert sweep.diagram(by="equilibrium").loc[0.45].tolist()[::2] == ["I/LDL", "I/II"]
     assert sweep.coexistence["stability"].iloc[0] == "unknown"
+
+
+def test_chance_does_not_decide_between_two_crystals_that_are_alike(tmp_path, monkeypatch):
+    def melting(anchor, found):
+        true = melts_at("II", anchor.pressure)
+        return replace(found, value=true * (1.01 if anchor.crystal == "I" else 1))
+
+    monkeypatch.setitem(PHASES, "I", PHASES["II"])
+    sweep = sweep_of_substance(PLAN, tmp_path, melting=melting)
+    energies, states = sweep._equilibria.energies["pure"], sweep.coexistence
+    at = np.tile([1, 2], (len(states), 1)), states[["temperature", "pressure"]].to_numpy()
+    assert abs(energies.gaps(*at) / energies.errors(*at)).max() > 2
+    assert not sweep.points["stable_phase"].isin(["I", "II"]).any()
+    assert set(sweep.coexistence["stability"]) == {"unknown"}
 
 
 def test_failed_runs_and_strange_labels_rule_no_crystal_out(tmp_path):

@@ -1,7 +1,8 @@
 """`FreeEnergies`: the phases of one system, tied together by melting points."""
 
 from collections.abc import Sequence
-from itertools import compress, permutations
+from functools import cached_property
+from itertools import combinations, compress, permutations
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,12 @@ from insitu.systems.forcefield import UNITS
 
 DECISIVE = 2.0
 """The standard errors by which a phase must lie below another to be called the stable one."""
+
+DISTINCT = 3.0
+"""The standard errors by which two crystals must differ somewhere, to be told apart anywhere.
+
+The free energies of polytypes run side by side, so one chance error would decide a whole field.
+"""
 
 DISAGREEMENT = 3.0
 """The standard errors by which one melting point may miss the line through the others."""
@@ -162,6 +169,19 @@ class FreeEnergies:
         rises = [gaps(pairs, states + d) - gaps(pairs, states - d) for d in np.diag(steps)]
         return np.transpose(rises) / (2 * steps)
 
+    @cached_property
+    def alike(self) -> NDArray[np.bool_]:
+        """For each two phases, whether they are crystals that cannot be told apart."""
+        grid = np.stack(np.meshgrid(*self.survival.axes, indexing="ij"), axis=-1)
+        alike = np.zeros((len(self.phases),) * 2, bool)
+        for names in combinations(self.anchored, 2):
+            first, second = map(self.phases.index, names)
+            states = grid[np.all([self.survival.fates[one] == Fate.HOLDS for one in names], axis=0)]
+            at = np.tile([first, second], (len(states), 1)), states
+            is_alike = len(states) and (abs(self.gaps(*at)) < DISTINCT * self.errors(*at)).all()
+            alike[first, second] = alike[second, first] = is_alike
+        return alike
+
     def levels(self, states: Array) -> tuple[Array, NDArray[np.bool_]]:
         """For each phase and state, G / kT above the melt's, and whether it is a rival without one.
 
@@ -206,6 +226,8 @@ class FreeEnergies:
         levels, is_left = self.levels(states)
         is_left |= np.isfinite(levels)
         for upper, lower in permutations(range(len(levels)), 2):
+            if self.alike[upper, lower]:
+                continue
             own = np.flatnonzero(np.isfinite(levels[upper]) & (levels[upper] > levels[lower]))
             errors = self.errors(np.tile([upper, lower], (len(own), 1)), states[own])
             is_left[upper, own] &= levels[upper, own] - levels[lower, own] < DECISIVE * errors
@@ -215,7 +237,10 @@ class FreeEnergies:
         """Whether the lowest of these phases is "stable" or "metastable", or that is "unknown"."""
         levels, is_rival = self.levels(states)
         is_own = np.isin(self.phases, phases)
-        own, others = (levels[rows].min(axis=0, initial=np.inf) for rows in (is_own, ~is_own))
+        is_twin = self.alike[is_own].any(axis=0) & ~is_own
+        is_rival[is_twin] |= np.isfinite(levels[is_twin])
+        rows = is_own, ~is_own & ~is_twin
+        own, others = (levels[chosen].min(axis=0, initial=np.inf) for chosen in rows)
         is_open = is_rival[is_own].all(axis=0)
         cases = [is_open, others < own, is_rival[~is_own].any(axis=0) | np.isinf(own)]
         return np.select(cases, ["unknown", "metastable", "unknown"], "stable")

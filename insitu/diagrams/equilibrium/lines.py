@@ -75,7 +75,8 @@ def _differ(energies: FreeEnergies, pair: list[int], gaps: Array, mesh: Array) -
     """Two crystals have a line only if each is surely the lower somewhere. Else it may be noise."""
     ends = [np.nanargmin(gaps), np.nanargmax(gaps)]
     errors = energies.errors(np.array([pair, pair]), mesh.reshape(-1, 2)[ends])
-    return 0 in pair or bool((abs(gaps.ravel()[ends]) > DECISIVE * errors).all())
+    is_sure = (abs(gaps.ravel()[ends]) > DECISIVE * errors).all()
+    return 0 in pair or bool(is_sure and not energies.alike[*pair])
 
 
 def triple_points(energies: FreeEnergies, coexistence: pd.DataFrame) -> Iterator[dict[str, Any]]:
