@@ -1,7 +1,7 @@
 """`Timeline`: a run's tables and events on one axis of steps, thinned for drawing."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -26,8 +26,8 @@ _MOST_ALARMS = 500
 class Table:
     """The rows of one of a run's tables that lie on the axis. Without pandas, for 800 runs."""
 
-    def __init__(self, run: Run, name: str, columns: Sequence[str], timeline: "Timeline") -> None:
-        tables = [part.table(name, columns) for part in run.parts]
+    def __init__(self, run: Run, name: str, timeline: "Timeline") -> None:
+        tables, columns = run.rows(name, run.parts), run.columns_of(name)
         offsets = [timeline.offsets[part.header.stage] for part in run.parts]
         rows = tables[0] if len(tables) == 1 else np.concatenate(tables)
         x = rows[:, 0] + np.repeat(offsets, [len(table) for table in tables])
@@ -95,7 +95,7 @@ class Timeline:
         self.run, self.most_points = run, most_points
         self.first, self.last = steps or (-math.inf, math.inf)
         self.offsets, self.units = _offsets(run), run.header.units.name
-        self.samples = Table(run, layout.SAMPLES, run.header.columns, self)
+        self.samples = Table(run, layout.SAMPLES, self)
         if steps and not len(self.samples.x):
             x = Timeline(run).samples.x
             known = f"its steps go from {x[0]:,.0f} to {x[-1]:,.0f}" if len(x) else "it has none"
@@ -103,13 +103,11 @@ class Timeline:
 
     @cached_property
     def estimates(self) -> Table:
-        return Table(self.run, layout.ESTIMATES, layout.ESTIMATE_COLUMNS, self)
+        return Table(self.run, layout.ESTIMATES, self)
 
     @cached_property
     def set_points(self) -> Table:
-        return Table(
-            excerpt(self.run, self.most_points), layout.THERMO, layout.THERMO_COLUMNS, self
-        )
+        return Table(excerpt(self.run, self.most_points), layout.THERMO, self)
 
     @property
     def title(self) -> str:

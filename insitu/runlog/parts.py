@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import math
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,6 +16,8 @@ from insitu.errors import InputError, listing
 from insitu.runlog import layout
 from insitu.runlog.layout import RunHeader, part_path, parts_in
 from insitu.storage import read_versioned_json
+
+_TEXT = re.compile(rb"\S")
 
 
 class Part(NamedTuple):
@@ -42,13 +45,14 @@ class Part(NamedTuple):
 
     def table(self, name: str, columns: Sequence[str]) -> NDArray[np.float64]:
         """The rows of a CSV file whose first column is the step."""
-        heading, _, body = self._whole_lines(name).partition(b"\n")
-        if not body.strip():
+        body = io.BytesIO(data := self._whole_lines(name))  # a slice would copy the file
+        heading = body.readline()
+        if not _TEXT.search(data, len(heading)):
             return np.empty((0, len(columns)))
         try:
             if next(csv.reader([heading.decode("utf-8-sig")])) != list(columns):
                 raise ValueError(f"its columns are not {listing(columns)}")
-            rows = np.loadtxt(io.BytesIO(body), delimiter=",", comments=None, ndmin=2)
+            rows = np.loadtxt(body, delimiter=",", comments=None, ndmin=2)
             if rows.shape[1] != len(columns) or not (abs(rows[:, 0]) < 2.0**63).all():
                 raise ValueError(f"its rows are not a step and {len(columns) - 1} numbers")
         except (ValueError, csv.Error) as error:

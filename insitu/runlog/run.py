@@ -40,7 +40,7 @@ class Run:
     def __init__(self, path: Path, parts: list[Part]) -> None:
         self.path, self.parts, self.header = path, parts, parts[-1].header
         self.last_stage = [part for part in parts if part.header.stage == self.header.stage]
-        self._in_last_stage: dict[str, dict[str, NDArray[np.float64]]] = {}
+        self._rows: dict[tuple[str, int], NDArray[np.float64]] = {}
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -50,17 +50,17 @@ class Run:
     @cached_property
     def samples(self) -> "pd.DataFrame":
         """One row for each sample: the state, populations, largest clusters and monitors."""
-        return self._table(layout.SAMPLES, self.header.columns)
+        return self._table(layout.SAMPLES)
 
     @cached_property
     def thermo(self) -> "pd.DataFrame":
         """The temperature, pressure, volume, energy and set points, every `thermo_every` steps."""
-        return self._table(layout.THERMO, layout.THERMO_COLUMNS)
+        return self._table(layout.THERMO)
 
     @cached_property
     def estimates(self) -> "pd.DataFrame":
         """Response functions, s2 and diffusion as they were known during the run."""
-        return self._table(layout.ESTIMATES, layout.ESTIMATE_COLUMNS)
+        return self._table(layout.ESTIMATES)
 
     @cached_property
     def events(self) -> list[dict[str, Any]]:
@@ -291,13 +291,22 @@ class Run:
         table = self.samples[[*layout.STATE_COLUMNS, *self.labels]].to_html(max_rows=10)
         return f"<p>{'<br>'.join(map(escape, lines))}</p>{table}"
 
+    def rows(self, table: str, parts: Sequence[Part]) -> list[NDArray[np.float64]]:
+        """The numbers in some parts' CSV files. Each file is parsed only once."""
+        for part in parts:
+            if (table, part.number) not in self._rows:
+                self._rows[table, part.number] = part.table(table, self.columns_of(table))
+        return [self._rows[table, part.number] for part in parts]
+
+    def columns_of(self, table: str) -> Sequence[str]:
+        fixed = {layout.THERMO: layout.THERMO_COLUMNS, layout.ESTIMATES: layout.ESTIMATE_COLUMNS}
+        return fixed.get(table, self.header.columns)
+
     def in_last_stage(self, table: str) -> dict[str, NDArray[np.float64]]:
         """The columns of `layout.SAMPLES` or `layout.THERMO` by name, without pandas."""
-        if table not in self._in_last_stage:
-            names = self.header.columns if table == layout.SAMPLES else layout.THERMO_COLUMNS
-            rows = np.concatenate([part.table(table, names) for part in self.last_stage])
-            self._in_last_stage[table] = dict(zip(names, rows.T, strict=True))
-        return self._in_last_stage[table]
+        tables = self.rows(table, self.last_stage)
+        rows = tables[0] if len(tables) == 1 else np.concatenate(tables)
+        return dict(zip(self.columns_of(table), rows.T, strict=True))
 
     def thermo_at_samples(self) -> dict[str, NDArray[np.float64]]:
         """The energy and set points of `thermo` at the last stage's samples, or just before."""
@@ -307,9 +316,10 @@ class Run:
         names = "energy", "set_temperature", "set_pressure"
         return {name: np.append(thermo[name], np.nan)[rows] for name in names}
 
-    def _table(self, name: str, columns: Sequence[str]) -> "pd.DataFrame":
+    def _table(self, name: str) -> "pd.DataFrame":
         import pandas as pd
 
+        columns = self.columns_of(name)
         tables = [part.table(name, columns) for part in self.parts]
         table = pd.DataFrame(np.concatenate(tables), columns=list(columns), copy=False)
         for column in filter(layout.is_count, columns):
