@@ -47,7 +47,7 @@ def cut_short(molecules):
 # The system, temperature, pressure, and the settings of one seed.
 STATES = {
     "lj": (lennard_jones(864), 0.515, 2.0, {"precision": 0.5, "every": 50}),
-    "lj_slow": (lennard_jones(1372), 0.562, 2.0, {"precision": 0.45}),
+    "lj_slow": (lennard_jones(1372), 0.574, 2.0, {"precision": 0.45}),
     "short": (cut_short(500), 0.445, 2.0, {"precision": 0.5}),
     "short_hoomd": (cut_short(500), 0.445, 2.0, {"precision": 0.5, "engine": "hoomd"}),
     "csw": (System(molecules=700), 0.47, 0.14, {"precision": 0.4}),
