@@ -3,7 +3,7 @@
     python simulations/paper/summarise.py
     python simulations/paper/summarise.py COOLED [EQUILIBRIUM]
 
-Given the folder of a sweep of cooling.toml, it first replaces that table by the sweep's. After
+Given the folder of a sweep of cooling*.toml, it first replaces that table by the sweep's. After
 train_averages.py, it then also counts the metastable states by the paper's own recipe. Given that
 of equilibrium_csw.toml too, it draws the stable phases with the cooled states on top.
 """

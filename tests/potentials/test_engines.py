@@ -275,6 +275,7 @@ def test_a_pushed_frame_has_harder_collisions():
     assert after.energy > before.energy
 
 
+@pytest.mark.filterwarnings("ignore:member . failed to train")  # in so few steps
 def test_a_stall_is_named(cold, tmp_path):
     settings = {"temperature": 1800, "threshold": 1e-4, "frames_per_cycle": 1, "every": 1}
     learned = learn_while_running(*cold, EMT(), tmp_path, time=1, steps=30, **settings)

@@ -95,6 +95,7 @@ def test_the_shipped_sweeps_cover_what_they_say():
     paper = load_plan(SIMULATIONS / "paper" / "cooling.toml")
     assert len(paper.members()) == 10 and [path.kind for path in paper.paths] == ["cooling"]
     assert len(paper.temperatures) * len(paper.pressures) >= 195
+    assert len(load_plan(SIMULATIONS / "paper" / "cooling_small.toml").members()) == 10
     assert load_plan(SIMULATIONS / "equilibrium_csw.toml").equilibrium
     assert load_plan(SIMULATIONS / "sweep_quick.toml").name == "sweep_quick"
 
