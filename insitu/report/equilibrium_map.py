@@ -41,7 +41,7 @@ def equilibrium_map(sweep: "Sweep", system: str, cooled: "Sweep | None" = None) 
         fields.append(grid.cells(name.replace(BOTH, " or "), colour, grid.phases == name))
     series = [*fields]
     triples, units = maps.rows_of(sweep.triple_points, system), sweep.units(system)
-    series += _lines(maps.rows_of(sweep.coexistence, system), colours, units)
+    series += _lines(maps.rows_of(sweep.coexistence, system), coarse, colours, units)
     series += _cooled(cooled, system, colours)
     series += _liquid_lines(sweep, system)
     series += maps.landmarks(sweep, system)
@@ -67,22 +67,24 @@ def _joined(pieces: list[Array]) -> tuple[Array, Array]:
     return x, y
 
 
-def _lines(coexistence: "pd.DataFrame", colours: dict[str, str], units: str) -> Iterator[Series]:
+def _lines(
+    coexistence: "pd.DataFrame", grid: maps.PhaseGrid, colours: dict[str, str], units: str
+) -> Iterator[Series]:
     """Each line between the edges of its band. A metastable one has its crystal's colour."""
     from insitu.diagrams.equilibrium.survival import MELT
 
     if len(coexistence):
         yield Series.key("± standard error", width=0.4)
+    spans = [np.ptp(grid.temperatures), np.ptp(grid.pressures)]
     for (phase, other), own in coexistence.groupby(["phase", "other"]):
         name = f"{phase} melts" if other == MELT else f"{phase} and {other} coexist"
         tint = colours.get(str(phase), MUTED) if other == MELT else MUTED
         points, states = own.to_dict("records"), own[["temperature", "pressure"]].to_numpy(float)
-        errors = own[["temperature_error", "pressure_error"]].to_numpy(float)
-        across = np.arange(2) == (errors / np.ptp(states, axis=0).clip(1e-100)).max(axis=0).argmin()
+        across = _half_widths(own, spans)
         for key, (remark, style, width) in _LINES.items():
             rows = _stretches(own, key)
             colour = tint if key == "metastable" else INK
-            edges = [(states + side * errors * across)[one] for one in rows for side in (1, -1)]
+            edges = [(states + side * across)[one] for one in rows for side in (1, -1)]
             band = ["± standard error", name + remark]
             yield Series("", *_joined(edges), colour, width=0.4, groups=band)
             hints = [
@@ -92,6 +94,15 @@ def _lines(coexistence: "pd.DataFrame", colours: dict[str, str], units: str) -> 
             ]
             line = _joined([states[one] for one in rows])
             yield Series(name + remark, *line, colour, style, width, hints=hints)
+
+
+def _half_widths(line: "pd.DataFrame", spans: list[float]) -> Array:
+    """From each point to its band's edge, at right angles on the map. Along an axis, the error
+    is endless where the line runs that way."""
+    errors = line[["temperature_error", "pressure_error"]].to_numpy(float)
+    jumps = line[["enthalpy_jump", "volume_jump"]].to_numpy(float)
+    normals = np.sign(jumps * [1, -1]) * spans / errors.clip(1e-100, 1e100)
+    return normals / np.square(normals).sum(axis=1, keepdims=True).clip(1e-300) * spans
 
 
 def _stretches(line: "pd.DataFrame", stability: str) -> list[range]:
