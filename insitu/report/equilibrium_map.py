@@ -75,7 +75,7 @@ def _lines(
 
     if len(coexistence):
         yield Series.key("± standard error", width=0.4)
-    spans = [np.ptp(grid.temperatures), np.ptp(grid.pressures)]
+    spans = np.array([np.ptp(grid.temperatures), np.ptp(grid.pressures)])
     for (phase, other), own in coexistence.groupby(["phase", "other"]):
         name = f"{phase} melts" if other == MELT else f"{phase} and {other} coexist"
         tint = colours.get(str(phase), MUTED) if other == MELT else MUTED
@@ -96,7 +96,7 @@ def _lines(
             yield Series(name + remark, *line, colour, style, width, hints=hints)
 
 
-def _half_widths(line: "pd.DataFrame", spans: list[float]) -> Array:
+def _half_widths(line: "pd.DataFrame", spans: Array) -> Array:
     """From each point to its band's edge, at right angles on the map. Along an axis, the error
     is endless where the line runs that way."""
     errors = line[["temperature_error", "pressure_error"]].to_numpy(float)
