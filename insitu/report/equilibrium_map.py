@@ -51,7 +51,7 @@ def equilibrium_map(sweep: "Sweep", system: str, cooled: "Sweep | None" = None) 
     )
     series += maps.crosses("triple point", "diamond", triples, units)
     series += [maps.name_in(grid, field.name, field.colour, coarse) for field in fields]
-    extent = maps.PhaseGrid.of(sweep.diagram(system))
+    extent = coarse if cooled is sweep else maps.PhaseGrid.of(sweep.diagram(system))
     return extent.chart(f"{system}: stable phases", series, units)
 
 

@@ -166,7 +166,7 @@ class Timeline:
 def _offsets(run: Run) -> dict[int, float]:
     """What is added to the steps of each stage, so that it begins where the one before it ends."""
     offsets = {run.parts[0].header.stage: 0.0}
-    tables = {layout.SAMPLES: run.header.columns, layout.THERMO: layout.THERMO_COLUMNS}
+    tables = {name: run.columns_of(name) for name in (layout.SAMPLES, layout.THERMO)}
     for before, part in pairwise(excerpt(run, 1).parts):
         if part.header.stage not in offsets:
             steps = [step for table in tables.items() for step in before.table(*table)[:, 0]]
